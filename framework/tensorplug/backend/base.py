@@ -1,0 +1,132 @@
+"""The class that backends extend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import attrs
+
+from ..dtypes import Array, NumpyType
+from ..errors import Error
+from ..tensors import TensorSpec
+from .storage import DataId, DataStorage
+
+
+@attrs.frozen
+class MemoryInfo:
+    tensors: int
+    device_bytes: int = 0
+
+
+@attrs.frozen(weakref_slot=False)
+class Kernel:
+    """What a builder returns when a bare callable does not say enough."""
+
+    run: Callable[..., Any]
+    ignores: Collection[int] = ()
+    """Constant operands that the builder has already laid out. `run` gets None for them."""
+
+
+KernelBuilder: TypeAlias = Callable[[Mapping[str, Any], Sequence[TensorSpec], Any], Any]
+"""`build(attrs, input_specs, backend)` returns a callable, a `Kernel`, or `NotImplemented`.
+
+`attrs` are the primitive's parameters or the op's attributes, and `attrs["outputs"]` the specs
+of the results. The callable takes one buffer for each operand and returns a buffer, or a tuple
+of them for an op with several outputs. It never changes an operand, and nothing may change its
+result while anyone refers to it. The result may share memory with an operand. Several threads
+may be inside the callable at once.
+"""
+
+
+class Backend:
+    """Stores tensors. `write` and `read_sync` make a whole backend; the rest have defaults.
+
+    Kernels work on *buffers*. By default a buffer is a `DataId`. A backend that would rather
+    hand its kernels its own array type overrides `unwrap` and `wrap`.
+    """
+
+    name = ""
+    """Set by `get_backend`. Kernels are registered under it."""
+    host_memory = False
+    """True if buffers are numpy arrays. Running a reference is then no fallback."""
+    data: DataStorage
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        backend = super().__new__(cls)
+        backend.data = DataStorage()  # here, so that a subclass's __init__ need not call ours
+        backend.name = cls.name or cls.__name__
+        return backend
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        if "readSync" in own and "read_sync" not in own:
+            cls.read_sync = own["readSync"]  # type: ignore[method-assign]
+        elif "read_sync" in own and "readSync" not in own:
+            cls.readSync = own["read_sync"]
+
+    def write(self, data_id: DataId, values: Array) -> None:
+        """Store a copy of `values`, in place of whatever the key held."""
+        raise Error(f"{type(self).__name__} must define write(data_id, values).")
+
+    def read_sync(self, data_id: DataId) -> Array:
+        """Return the stored values as an array that the caller owns."""
+        raise Error(f"{type(self).__name__} must define read_sync(data_id).")
+
+    readSync = read_sync
+
+    async def read(self, data_id: DataId) -> Array:
+        return self.read_sync(data_id)
+
+    def dispose(self, data_id: DataId) -> None:
+        self.data.delete(data_id)
+
+    def memory(self) -> MemoryInfo:
+        return MemoryInfo(tensors=len(self.data))
+
+    def describe(self) -> str:
+        """Name the device, for people."""
+        return type(self).__name__
+
+    def supports(self, dtype: NumpyType) -> bool:
+        """Say whether the device computes in `dtype`. Other types are the host's work by role."""
+        return dtype.kind != "O"
+
+    def unwrap(self, data_id: DataId) -> Any:
+        """Return the buffer for stored data. It must stay valid after the key is dropped."""
+        return self.read_sync(data_id) if self.host_memory else data_id
+
+    def wrap(self, buffer: Any) -> DataId:
+        """Return a key under which `read_sync` finds a buffer's values."""
+        if self.host_memory:
+            key = DataId()
+            self.write(key, buffer)
+            return key
+        if not isinstance(buffer, DataId):
+            raise Error(
+                f"a kernel of '{self.name}' returned a {type(buffer).__name__}, not a DataId. "
+                "Define wrap() and unwrap() on the backend to use buffers of that type."
+            )
+        return buffer
+
+    def running(self) -> AbstractContextManager[object]:
+        """Return what is held around each run: the place to bind a context or set threads."""
+        return nullcontext()
+
+    def synchronize(self) -> None:
+        """Wait for queued work. Profiling calls this after each kernel."""
+
+    def close(self) -> None:
+        """Give back pooled memory. A session calls this on a backend that it made itself."""
+
+
+def upload(backend: Backend, array: Array) -> Any:
+    """Pass an array through the backend's storage, and return its buffer."""
+    key = DataId()
+    backend.write(key, array)
+    return backend.unwrap(key)
+
+
+def download(backend: Backend, buffer: Any) -> Array:
+    return backend.read_sync(backend.wrap(buffer))

@@ -1,0 +1,51 @@
+"""Keys for stored tensors, and the table of records that a backend keeps under them."""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ..errors import Error
+
+
+class DataId:
+    """The identity of one stored tensor. Dropping the last reference to it frees the data."""
+
+    __slots__ = ("__weakref__",)
+
+
+class DataStorage:
+    """A backend's records, by `DataId`. A record must not refer to its own key."""
+
+    def __init__(self) -> None:
+        self._records: WeakKeyDictionary[DataId, Any] = WeakKeyDictionary()
+
+    def set(self, data_id: DataId, record: Any) -> None:
+        if not isinstance(data_id, DataId):
+            raise Error(f"{data_id!r} is not a key. Make one with tensorplug.DataId().")
+        self._records[data_id] = record
+
+    def get(self, data_id: DataId) -> Any:
+        try:
+            return self._records[data_id]
+        except (KeyError, TypeError):
+            raise Error(
+                "No data under this DataId: it was never written to this backend, or was disposed."
+            ) from None
+
+    def has(self, data_id: DataId) -> bool:
+        return data_id in self._records
+
+    def delete(self, data_id: DataId) -> bool:
+        """Drop a record, and say whether there was one."""
+        try:
+            del self._records[data_id]
+        except KeyError:
+            return False
+        return True
+
+    def __contains__(self, data_id: DataId) -> bool:
+        return self.has(data_id)
+
+    def __len__(self) -> int:
+        return len(self._records)

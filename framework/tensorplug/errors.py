@@ -1,0 +1,56 @@
+"""The errors and warnings that tensorplug raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Every deliberate failure. The message names the cause and what to do about it."""
+
+
+class NodeError(Error):
+    """A failure that belongs to one node of a graph."""
+
+    def __init__(self, op: str, node: str, problem: str) -> None:
+        super().__init__(op, node, problem)
+        self.op, self.node, self.problem = op, node, problem
+
+    def __str__(self) -> str:
+        return f"{self.op} '{self.node}': {self.problem}"
+
+
+class Timeout(Error, TimeoutError):
+    """A run passed its deadline or was cancelled."""
+
+
+class FallbackWarning(UserWarning):
+    """Work that the backend should have done ran on the host."""
+
+
+def blame(op: str, node: str, error: Exception) -> Error:
+    """Return `error` as an `Error` that names the node, unless it already names one."""
+    if isinstance(error, NodeError | Timeout):
+        return error
+    if isinstance(error, MemoryError):
+        problem = f"out of memory. {error}"
+    else:
+        problem = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    named = NodeError(op, node, problem)
+    named.__cause__ = error
+    return named
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the nearest choice, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    items = list(names)
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more if items else "none"
