@@ -1,0 +1,1 @@
+"""Running schedules: finding the plan for each stretch, iterating frames, calling functions."""

@@ -1,0 +1,148 @@
+"""Model files: what a format plugin provides, and how one is chosen for a path."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import attrs
+
+from .collector import collector_paused
+from .dtypes import DType
+from .errors import Error, listing
+from .files import ModelFolder, replacing
+from .graph.attributes import Shape
+from .graph.graph import Graph
+from .limits import Limits
+from .plugins.registry import installed
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@attrs.frozen
+class TensorInfo:
+    """A model's input or output. `dtype` and `shape` are None where the file does not say."""
+
+    name: str
+    dtype: DType | None = None
+    shape: Shape | None = None
+
+
+@attrs.frozen
+class Signature:
+    inputs: Mapping[str, TensorInfo]
+    outputs: Mapping[str, TensorInfo]
+
+
+@attrs.frozen
+class SetupStep:
+    """A run that readies a model: restoring its variables, or filling its tables."""
+
+    targets: Sequence[str]
+    feeds: Mapping[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.frozen
+class ModelFile:
+    """What a format reads."""
+
+    format: str
+    graph: Graph
+    folder: ModelFolder
+    signatures: Mapping[str, Signature] = attrs.field(factory=dict)
+    default_signature: str | None = None
+    setup: Sequence[SetupStep] = ()
+    fixed_feeds: Mapping[str, Any] = attrs.field(factory=dict)
+    """Fed on every run unless the caller feeds them: the paths of assets."""
+    files: Sequence[Path] = ()
+    """Every file that the model is made of, so that it can be sent to another machine."""
+
+
+@attrs.frozen
+class ReadOptions:
+    tags: frozenset[str] | None = None
+    follow_links: bool = True
+
+
+@attrs.frozen(kw_only=True)
+class Format:
+    """A kind of model file."""
+
+    name: str
+    detect: Callable[[Path, bytes], int]
+    """Scores a path and its first 4 kB (none for a folder): 0 is not mine, 100 surely mine."""
+    read: Callable[[Path, ReadOptions], ModelFile]
+    write: Callable[[Graph, BinaryIO, Path], None] | None = None
+    suffixes: tuple[str, ...] = ()
+    """The endings of the file names that `write` is chosen for; "" stands for any other."""
+
+
+def read_model(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    follow_links: bool = True,
+    limits: Limits | None = None,
+) -> ModelFile:
+    """Read a model without running any of it. The format is found from the content."""
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"Give the path of a model, not a {type(path).__name__}.")
+    path = Path(path)
+    tag_set = (
+        None if tags is None else frozenset(tags.split(",") if isinstance(tags, str) else tags)
+    )
+    try:
+        with (limits or Limits.current()).applied(), collector_paused():
+            return _detect(path).read(path, ReadOptions(tag_set, follow_links))
+    except OSError as error:
+        raise Error(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    except Error as error:
+        if path.name in str(error):
+            raise
+        raise Error(f"{path}: {error}") from error
+
+
+def _detect(path: Path) -> Format:
+    head = b""
+    if not path.exists():
+        raise Error(f"{path} does not exist. Give a model's file, or a SavedModel's folder.")
+    if path.is_file():
+        with open(path, "rb") as file:
+            head = file.read(4096)
+    elif not path.is_dir():
+        raise Error(f"{path} is neither a file nor a folder.")
+    formats = installed().formats
+    if not formats:
+        raise Error(
+            f"Nothing can read {path}: no format is installed. Install tensorplug-ops-core."
+        )
+    scores = {name: formats[name].detect(path, head) for name in sorted(formats)}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] <= 0:
+        raise Error(f"{path} is not a model in a known format: {listing(scores)}.")
+    return formats[best]
+
+
+def read_graph(
+    path: PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    follow_links: bool = True,
+    limits: Limits | None = None,
+) -> Graph:
+    """Read the graph of a model in any format."""
+    return read_model(path, tags, follow_links=follow_links, limits=limits).graph
+
+
+def write_graph(graph: Graph, path: PathLike) -> None:
+    """Write a graph in the format that the name's ending asks for. A failure changes nothing."""
+    path = Path(path)
+    formats = sorted(installed().formats.items())
+    writers = {suffix: form.write for _, form in formats for suffix in form.suffixes}
+    write = writers.get(path.suffix.lower()) or writers.get("")
+    if write is None:
+        raise Error(f"No installed format writes {path}. Install tensorplug-ops-core.")
+    with replacing(path) as file:
+        write(graph, file, path)

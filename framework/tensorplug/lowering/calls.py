@@ -1,0 +1,136 @@
+"""Python that a plan runs beside its primitives: host work, runtime work and checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..backend.handles import Handle, to_host
+from ..dtypes import Array
+from ..errors import Error
+from ..limits import Limits
+from ..tensors import Opaque, TensorSpec
+from .arithmetic import reduce
+from .trace import Instruction, Kind, current
+from .value import Value, constant
+
+T = TypeVar("T")
+Outputs = int | Sequence[TensorSpec]
+
+
+def record_call(
+    kind: Kind,
+    call: Any,
+    operands: Sequence[Value],
+    outputs: Outputs,
+    role: str | None,
+    stateful: bool,
+) -> list[Value]:
+    trace = current()
+    instruction = Instruction(kind, trace.node.op, operands, {}, trace.node, role)
+    instruction.call, instruction.stateful = call, stateful
+    specs: Sequence[TensorSpec | None] = [None] * outputs if isinstance(outputs, int) else outputs
+    results = [Value(instruction) for _ in specs]
+    for value, spec in zip(results, specs, strict=True):
+        value.on_host = kind is Kind.HOST
+        if spec is not None:
+            Limits.current().check_tensor(spec.shape, spec.dtype)
+            value.shape, value.dtype = tuple(spec.shape), spec.dtype
+    instruction.results = results
+    trace.instructions.append(instruction)
+    return [
+        constant(np.empty(spec.shape, spec.dtype)) if spec and not spec.size else value
+        for value, spec in zip(results, specs, strict=True)
+    ]
+
+
+def _as_handle(result: Any) -> Handle:
+    if isinstance(result, np.generic) or not hasattr(result, "dtype"):
+        return np.asarray(result, object if isinstance(result, bytes) else None)
+    return result
+
+
+def flatten(results: Any) -> list[Any]:
+    """List what a function returned: None, one thing, or tuples and lists of things."""
+    if not isinstance(results, tuple | list):
+        return [] if results is None else [results]
+    return [item for part in results for item in flatten(part)]
+
+
+def _returning(function: Callable[..., Any], outputs: Outputs) -> Callable[..., Any]:
+    """Wrap a function to give one handle, or a list of exactly as many as `outputs`."""
+    count = outputs if isinstance(outputs, int) else len(outputs)
+
+    def call(*args: Any) -> Any:
+        returned = function(*args)
+        if count == 1 and (type(returned) is np.ndarray or isinstance(returned, Opaque)):
+            return returned
+        results = [_as_handle(result) for result in flatten(returned)]
+        if len(results) != count:
+            raise Error(f"gave {len(results)} results where the node has {count}.")
+        return results[0] if count == 1 else results
+
+    return call
+
+
+def host_call(
+    function: Callable[..., Any],
+    *operands: Value,
+    role: str,
+    outputs: Outputs = 1,
+    stateful: bool = False,
+) -> list[Value]:
+    """Record `function(*arrays)`, which must not write to them.
+
+    `outputs` is the results' specs, or their number if their shapes depend on data; the plan then
+    ends before the first node that needs those shapes. `role` says why this is the host's work.
+    Unless `stateful`, the call may be folded, repeated or dropped.
+    """
+    call = _returning(function, outputs)
+    if stateful or not all(value.is_constant for value in operands):
+        return record_call(Kind.HOST, call, operands, outputs, role, stateful)
+    return [constant(r) for r in flatten(call(*[value.concrete() for value in operands]))]
+
+
+def runtime_call(
+    function: Callable[..., Any],
+    *operands: Value,
+    outputs: Outputs = 1,
+    stateful: bool = True,
+) -> list[Value]:
+    """Record `function(run, *handles)`, which returns handles. Data stays where it is.
+
+    This is how an op calls a function, or keeps tensors in a list. It is never folded.
+    """
+    current().has_called_out |= stateful
+    call = _returning(function, outputs)
+    return record_call(Kind.RUNTIME, call, operands, outputs, "control", stateful)
+
+
+def resource(key: Hashable, make: Callable[[], T]) -> T:
+    """Return the session's resource with this key, such as a table, made on first use."""
+    return current().scope.resource(key, make)
+
+
+def check(ok: Value, message: str, culprit: Value | None = None) -> None:
+    """Fail the run unless all of `ok` is true, before it returns or changes anything.
+
+    A "{}" in the message becomes the element of `culprit` at the first false one.
+    """
+
+    def verify(verdict: Array, *details: Handle) -> None:
+        if verdict.all():
+            return
+        if not details:
+            raise Error(message)
+        passed, values = np.broadcast_arrays(*map(to_host, details))
+        raise Error(message.replace("{}", str(values.flat[passed.argmin()])))
+
+    details = [] if culprit is None else [ok, culprit]
+    if ok.is_constant and (ok.concrete().all() or all(value.is_constant for value in details)):
+        verify(*[value.concrete() for value in (ok, *details)])
+        return
+    verdict = ok if ok.on_host or current().backend.host_memory else reduce(ok, "min")
+    record_call(Kind.CHECK, verify, [verdict, *details], 0, "check", True)

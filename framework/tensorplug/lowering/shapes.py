@@ -1,0 +1,140 @@
+"""Lowering to the primitives that move elements. What moves nothing records nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..dtypes import as_dtype
+from ..errors import Error
+from ..primitives import PRIMITIVES
+from .trace import Instruction, current
+from .value import Operand, Value, apply, cast, constant
+
+
+def traced_from(x: Value, name: str) -> Instruction | None:
+    """Return the instruction that made `x`, if it has this name and may be looked through."""
+    source = x.source
+    if source is not None and source.name == name and x.folded is None and current().optimize:
+        return source
+    return None
+
+
+def normalize_axis(axis: int, ndim: int) -> int:
+    if not -ndim <= axis < ndim:
+        raise Error(f"axis {axis} is out of range for a tensor of rank {ndim}.")
+    return int(axis) % ndim
+
+
+def reshape(x: Value, shape: Iterable[int]) -> Value:
+    """Give `x` another shape. Every size is spelled out: there is no -1."""
+    wanted = tuple(map(int, shape))
+    if earlier := traced_from(x, "reshape"):
+        x = earlier.operands[0]
+    elif x.dtype.itemsize == 8 and (widening := traced_from(x, "cast")):
+        return cast(reshape(widening.operands[0], wanted), x.dtype)  # keeps indices on the device
+    return x if x.shape == wanted else apply("reshape", x, shape=wanted)
+
+
+def view(
+    x: Value,
+    shape: Sequence[int],
+    axes: Sequence[int | None],
+    starts: Sequence[int] | None = None,
+    steps: Sequence[int] | None = None,
+) -> Value:
+    """Record the `view` primitive. `starts` default to 0 and `steps` to 1."""
+    sizes = tuple(map(int, shape))
+    origin = (0,) * x.ndim if starts is None else tuple(map(int, starts))
+    strides = (1,) * len(sizes) if steps is None else tuple(map(int, steps))
+    sources = tuple(axes)
+    if 0 not in sizes and (earlier := traced_from(x, "view")):
+        PRIMITIVES["view"].infer(x, shape=sizes, axes=sources, starts=origin, steps=strides)
+        x, inner = earlier.operands[0], earlier.params
+        moved = list(inner["starts"])
+        for start, axis, step in zip(origin, inner["axes"], inner["steps"], strict=True):
+            if axis is not None:
+                moved[axis] += start * step
+        pairs = list(zip(sources, strides, strict=True))
+        strides = tuple(1 if axis is None else step * inner["steps"][axis] for axis, step in pairs)
+        origin, sources = (
+            tuple(moved),
+            tuple(None if a is None else inner["axes"][a] for a in sources),
+        )
+    walked = [(a, n, s) for a, n, s in zip(sources, sizes, strides, strict=True) if n != 1]
+    if not any(origin) and walked == [(a, n, 1) for a, n in enumerate(x.shape) if n != 1]:
+        return reshape(x, sizes)
+    return apply("view", x, shape=sizes, axes=sources, starts=origin, steps=strides)
+
+
+def transpose(x: Value, order: Sequence[int]) -> Value:
+    if sorted(order) != list(range(x.ndim)):
+        raise Error(f"{tuple(order)} is not a permutation of the axes of {x.shape}.")
+    return view(x, [x.shape[axis] for axis in order], [int(axis) for axis in order])
+
+
+def index(x: Value, *key: int | slice | None) -> Value:
+    """Return what numpy's `x[key]` would, for integers, slices and None."""
+    shape: list[int] = []
+    axes: list[int | None] = []
+    starts: list[int] = []
+    steps: list[int] = []
+    spare = x.ndim - sum(item is not None for item in key)
+    if spare < 0:
+        raise Error(f"too many indices for the shape {x.shape}.")
+    for item in (*key, *[slice(None)] * spare):
+        axis = len(starts)
+        if item is None:
+            shape, axes, steps = [*shape, 1], [*axes, None], [*steps, 1]
+        elif isinstance(item, slice):
+            taken = range(x.shape[axis])[item]
+            shape, axes, steps = [*shape, len(taken)], [*axes, axis], [*steps, taken.step]
+            starts.append(taken.start)
+        elif -x.shape[axis] <= item < x.shape[axis]:
+            starts.append(item % x.shape[axis])
+        else:
+            raise Error(f"index {item} is out of range for axis {axis} of the shape {x.shape}.")
+    return view(x, shape, axes, starts, steps)
+
+
+def slice_axis(x: Value, axis: int, item: int | slice) -> Value:
+    return index(x, *[slice(None)] * normalize_axis(axis, x.ndim), item)
+
+
+def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
+    wanted = tuple(shape)
+    if wanted == x.shape:
+        return x
+    added = len(wanted) - x.ndim
+    if added < 0 or any(n not in (1, m) for n, m in zip(x.shape, wanted[added:], strict=True)):
+        raise Error(f"cannot broadcast {x.shape} to {wanted}.")
+    kept = [axis if n == wanted[added + axis] else None for axis, n in enumerate(x.shape)]
+    return view(x, wanted, [*[None] * added, *kept])
+
+
+def full(shape: Iterable[int], value: Any, dtype: Any) -> Value:
+    return broadcast_to(constant(value, dtype), shape)
+
+
+def concat(parts: Sequence[Value], axis: int) -> Value:
+    axis = normalize_axis(axis, parts[0].ndim)
+    filled = [part for part in parts if part.size]
+    if len(filled) < len(parts):
+        spec = PRIMITIVES["concat"].infer(*parts, axis=axis)
+        if not filled:
+            return full(spec.shape, 0, spec.dtype)
+    return filled[0] if len(filled) == 1 else apply("concat", *filled, axis=axis)
+
+
+def pad(x: Value, pads: Iterable[Sequence[int]], value: Operand = 0) -> Value:
+    """Surround `x` with a scalar: `pads` has (before, after) for each axis."""
+    widths = tuple((int(before), int(after)) for before, after in pads)
+    fill = value if isinstance(value, Value) else constant(value, x.dtype)
+    spec = PRIMITIVES["pad"].infer(x, fill, pads=widths)
+    if spec.shape == x.shape:
+        return x
+    return apply("pad", x, fill, pads=widths) if x.size else broadcast_to(fill, spec.shape)
+
+
+def bitcast(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == as_dtype(dtype) else apply("bitcast", x, dtype=as_dtype(dtype))

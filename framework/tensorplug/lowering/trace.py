@@ -1,0 +1,241 @@
+"""The record that lowerings write: instructions, and the guards under which they hold."""
+
+from __future__ import annotations
+
+import enum
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..backend.base import Backend
+from ..backend.handles import Handle, OnDevice, to_host
+from ..dtypes import NumpyType
+from ..errors import Error
+from ..graph.node import Node
+from ..graph.order import post_order
+from ..primitives import PRIMITIVES, Term
+from ..tensors import Constant, Opaque
+from .scope import SMALL, Scope
+
+if TYPE_CHECKING:
+    from .value import Value
+    from .variables import Variable
+
+SHAPE_ARITHMETIC = "shape arithmetic"
+_LONGEST_GUARD = 32
+
+
+class NotYetKnown(BaseException):
+    """A lowering needs what only running the plan so far can tell. The plan ends before it."""
+
+
+class Kind(enum.Enum):
+    SCALAR = "one scalar function, before fusion makes it part of a map"
+    PRIMITIVE = "a primitive"
+    KERNEL = "a backend's own kernel for a whole op"
+    HOST = "a Python function of arrays"
+    RUNTIME = "a Python function of the run and of handles"
+    CHECK = "a HOST function that may wait until the next effect"
+
+
+class Instruction:
+    """`role` says why it belongs on the host; without one it belongs on the device."""
+
+    __slots__ = (
+        "call",
+        "kind",
+        "name",
+        "nodes",
+        "operands",
+        "params",
+        "results",
+        "role",
+        "stateful",
+    )
+
+    def __init__(
+        self,
+        kind: Kind,
+        name: str,
+        operands: Sequence[Value],
+        params: dict[str, Any],
+        node: Node,
+        role: str | None,
+    ) -> None:
+        self.kind, self.name, self.operands, self.params = kind, name, operands, params
+        self.role = role
+        self.nodes = [node]
+        """The node that errors name, then any that were fused in."""
+        self.results: Sequence[Value] = ()
+        self.call: Any = None
+        self.stateful = False
+
+    def reference(self) -> Callable[..., Any]:
+        """Return a function that computes this instruction on arrays."""
+        if self.kind is Kind.SCALAR:
+            dtypes = [value.dtype for value in self.operands]
+            return scalar_reference(self.name, dtypes, self.results[0].dtype)
+        return PRIMITIVES[self.name].bind(self.params) if self.call is None else self.call
+
+
+def scalar_reference(
+    function: str, dtypes: Sequence[NumpyType], result: NumpyType
+) -> Callable[..., Any]:
+    operands = [Term("operand", (index,), dtype) for index, dtype in enumerate(dtypes)]
+    expr = (*operands, Term(function, tuple(range(len(dtypes))), result))
+    return PRIMITIVES["map"].bind({"expr": expr})
+
+
+class Guard(NamedTuple):
+    """The plan holds only while `test(slots)` gives `outcome`."""
+
+    label: Hashable
+    test: Callable[[list[Handle]], Hashable]
+    outcome: Hashable
+
+
+def is_small(shape: tuple[int, ...], dtype: NumpyType) -> bool:
+    """Say whether a tensor is the size of a shape, a counter or a scale factor."""
+    if dtype.kind in "iub":
+        return math.prod(shape) <= SMALL
+    return not shape or (len(shape) == 1 and shape[0] <= 4)
+
+
+class _Current(threading.local):
+    trace: Trace | None = None
+
+
+CURRENT = _Current()
+
+
+def current() -> Trace:
+    trace = CURRENT.trace
+    if trace is None:
+        raise Error("Values exist only inside an op's lowering. Use numpy arrays here.")
+    return trace
+
+
+class Trace:
+    """One straight stretch of a graph, being lowered for the handles now in `slots`."""
+
+    node: Node
+
+    def __init__(self, scope: Scope, backend: Backend, slots: list[Handle], optimize: bool) -> None:
+        self.scope, self.backend, self.slots, self.optimize = scope, backend, slots, optimize
+        self.instructions: list[Instruction] = []
+        self.guards: list[Guard] = []
+        self.variables: dict[Variable, Value] = {}
+        """The value of each variable that the stretch has read or assigned."""
+        self.uses_variables = False
+        self.has_called_out = False
+        """Whether an effect that might assign any variable has been recorded."""
+        self._supported: dict[NumpyType, bool] = {}
+
+    def adopt(self, value: Value, handle: Handle, load: Callable[[list[Handle]], Handle]) -> Value:
+        """Make `value` stand for a handle that `load(slots)` finds when the plan starts."""
+        value.shape, value.dtype = handle.shape, handle.dtype
+        value.on_host = type(handle) is not OnDevice
+        if type(handle) is Constant:
+            value.folded = handle
+        else:
+            value.load = load
+            value.on_device = type(handle) is OnDevice and handle.backend is self.backend
+        return value
+
+    def role_for(
+        self, operands: Sequence[Value], shape: tuple[int, ...], dtype: NumpyType
+    ) -> str | None:
+        """Say why a primitive with these operands and this result belongs on the host."""
+        small = is_small(shape, dtype)
+        lacking = None if self._supports(dtype) else dtype
+        for value in operands:
+            small = small and value.on_host and is_small(value.shape, value.dtype)
+            if value.dtype is not dtype and not self._supports(value.dtype):
+                lacking = value.dtype
+        if lacking is None or small:
+            return SHAPE_ARITHMETIC if small else None
+        return "strings" if lacking.kind == "O" else f"the device has no {lacking.name}"
+
+    def _supports(self, dtype: NumpyType) -> bool:
+        found = self._supported.get(dtype)
+        if found is None:
+            found = self._supported[dtype] = self.backend.supports(dtype)
+        return found
+
+    def guard(self, label: Hashable, test: Callable[[list[Handle]], Hashable]) -> None:
+        self.guards.append(Guard((self.node.id, label), test, test(self.slots)))
+
+    def specialise(self, value: Value) -> Constant:
+        """Find out a value now, and guard the plan on its staying the same."""
+        evaluate = self._evaluator(value)
+        self.guard("value", partial(_content, evaluate))
+        if self.guards[-1].outcome is None and len(self.instructions) > self._own_instructions():
+            raise NotYetKnown  # it fails; let what comes before it run, and fail, first
+        found = evaluate(self.slots)
+        return self.scope.constant(found if isinstance(found, Opaque) else np.array(found))
+
+    def _own_instructions(self) -> int:
+        return sum(instruction.nodes[0] is self.node for instruction in self.instructions)
+
+    def _evaluator(self, value: Value) -> Callable[[list[Handle]], Any]:
+        """Return a function that computes `value` from the plan's inputs, if that is cheap."""
+        borrowed = 0
+
+        def operands(value: Value) -> Sequence[Value]:
+            nonlocal borrowed
+            source = value.source
+            if value.folded is not None or source is None:
+                return ()
+            if source.stateful or source.kind in (Kind.RUNTIME, Kind.KERNEL):
+                raise NotYetKnown
+            if (
+                source.nodes[0] is not self.node
+            ):  # the plan may compute it again, so it must be cheap
+                borrowed += 1
+                if source.role != SHAPE_ARITHMETIC or borrowed > _LONGEST_GUARD:
+                    raise NotYetKnown
+            return source.operands
+
+        order = post_order([value], operands, lambda cycle: None)
+        place = {item: index for index, item in enumerate(order)}
+        known = [item.folded and item.folded.value for item in order]
+        loads, steps = [], []
+        for index, item in enumerate(order):
+            if item.folded is None and item.load is not None:
+                loads.append((index, item.load))
+            elif item.folded is None and (source := item.source) is not None:
+                call = source.reference()
+                if len(source.results) > 1:
+                    call = _picking(call, itemgetter(list(source.results).index(item)))
+                steps.append((index, call, [place[operand] for operand in source.operands]))
+
+        def evaluate(slots: list[Handle]) -> Any:
+            values = known.copy()
+            for index, load in loads:
+                values[index] = to_host(load(slots))
+            for index, call, args in steps:
+                values[index] = call(*[values[arg] for arg in args])
+            return values[-1]
+
+        return evaluate
+
+
+def _picking(call: Callable[..., Any], pick: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda *arrays: pick(call(*arrays))
+
+
+def _content(evaluate: Callable[[list[Handle]], Any], slots: list[Handle]) -> Hashable:
+    """Return a key for the value, or None if computing it fails: the plan will say why."""
+    try:
+        found = evaluate(slots)
+    except Exception:
+        return None
+    if type(found) is not np.ndarray:
+        opaque: Hashable = found
+        return opaque
+    return found.shape, tuple(found.flat) if found.dtype.kind == "O" else found.tobytes()

@@ -1,0 +1,223 @@
+"""Binding instructions to kernels or references, and moving values to where they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from ..backend.base import Kernel, download, upload
+from ..backend.handles import Handle, Marker, OnDevice, to_buffer, to_host
+from ..errors import Error, blame
+from ..graph.node import Node
+from ..lowering import Value
+from ..lowering.trace import Instruction, Kind, NotYetKnown
+from ..plugins.registry import installed
+from ..tensors import TensorSpec
+from .fuse import split_epilogue
+from .plan import DISCARD, RUN, Call, Note, Plan
+from .settings import Placement, Settings
+from .tracer import Stretch
+
+# The forms that a value can have in a register.
+_ARRAY, _BUFFER, _HANDLE = "array", "buffer", "handle"
+
+
+def _nbytes(value: Value) -> int:
+    try:
+        return value.size * value.dtype.itemsize
+    except NotYetKnown:
+        return 0
+
+
+class Binder:
+    def __init__(self, stretch: Stretch, settings: Settings) -> None:
+        self.stretch, self.settings, self.backend = stretch, settings, stretch.trace.backend
+        self.buffer = _ARRAY if self.backend.host_memory else _BUFFER
+        self.registers: list[Any] = [None, None]
+        self.held: dict[Value, dict[str, int]] = {}
+        self.loads: list[tuple[int, Callable[[list[Handle]], Handle]]] = []
+        self.calls: list[tuple[Callable[..., Any], tuple[int, ...], Any, Note]] = []
+        self.waiting_checks: list[Instruction] = []
+        self.placements: dict[Node, tuple[str, str, bool]] = {}
+        self.fallbacks: list[tuple[Node, str]] = []
+        self.constants: list[Any] = []
+
+    def bind(self, instructions: list[Instruction], releases: list[int]) -> Plan:
+        for instruction in instructions:
+            try:
+                self._bind(instruction)
+            except Exception as error:
+                raise blame(instruction.nodes[0].op, instruction.nodes[0].name, error)  # noqa: B904
+        self._run_checks()
+        stores = [
+            (
+                slot,
+                self._register(value)
+                if isinstance(value, Marker)
+                else self._as(value, _HANDLE, None),
+            )
+            for slot, value in self.stretch.writes.items()
+        ]
+        self._report()
+        # The session holds constants weakly: while a plan has them, others share their layouts.
+        self.registers[DISCARD] = self.constants
+        calls = self._with_frees({register for _, register in stores})
+        end, uses_variables = self.stretch.end, self.stretch.trace.uses_variables
+        return Plan(
+            self.backend, self.registers, self.loads, releases, calls, stores, end, uses_variables
+        )
+
+    def _bind(self, instruction: Instruction) -> None:
+        kind, role = instruction.kind, instruction.role
+        if kind is Kind.CHECK:
+            self.waiting_checks.append(instruction)
+            if self.backend.host_memory or instruction.operands[0].on_host:
+                self._run_checks()
+        elif kind is Kind.RUNTIME:
+            self._run_checks()
+            self._call(instruction, instruction.call, _HANDLE, "host", role or "")
+        elif kind is Kind.KERNEL:
+            self._call(
+                instruction, instruction.call, self.buffer, self.backend.name, "its own kernel"
+            )
+        elif role is not None:
+            if instruction.stateful:
+                self._run_checks()
+            self._call(instruction, instruction.reference(), _ARRAY, "host", role)
+        else:
+            self._bind_primitive(instruction)
+
+    def _bind_primitive(self, instruction: Instruction) -> None:
+        name, backend = instruction.name, self.backend
+        definition = installed().kernels.get((backend.name, name))
+        kernel = NotImplemented
+        if definition is not None:
+            result = instruction.results[0]
+            params = {**instruction.params, "outputs": (TensorSpec(result.shape, result.dtype),)}
+            kernel = definition.build(
+                params, [value.spec for value in instruction.operands], backend
+            )
+        if kernel is not NotImplemented:
+            self._call(instruction, kernel, self.buffer, backend.name, f"the {name} kernel")
+        elif "epilogue" in instruction.params:
+            for half in split_epilogue(instruction):
+                self._bind_primitive(half)
+        elif backend.host_memory:
+            self._call(
+                instruction, instruction.reference(), _ARRAY, backend.name, f"the {name} reference"
+            )
+        else:
+            given = ", ".join(f"{value.dtype} {value.shape}" for value in instruction.operands[:3])
+            why = f"'{backend.name}' has no {name} kernel" + (f" for {given}" if definition else "")
+            self.fallbacks.append((instruction.nodes[0], why))
+            self._call(instruction, instruction.reference(), _ARRAY, "host", why, fallback=True)
+
+    def _call(
+        self,
+        instruction: Instruction,
+        function: Any,
+        form: str,
+        where: str,
+        why: str,
+        fallback: bool = False,
+    ) -> None:
+        ignored: Any = ()
+        if isinstance(function, Kernel):
+            function, ignored = function.run, function.ignores
+        if not callable(function):
+            raise Error(
+                f"the {instruction.name} builder of '{where}' gave {function!r}, not a callable."
+            )
+        node, operands = instruction.nodes[0], instruction.operands
+        self.constants += [value.folded for value in operands if value.folded is not None]
+        args = [
+            self._register(None) if index in ignored else self._as(value, form, node)
+            for index, value in enumerate(operands)
+        ]
+        results = [self._register(None) for _ in instruction.results]
+        for value, register in zip(instruction.results, results, strict=True):
+            self.held[value] = {form: register}
+        note = Note(node, instruction.name, where, sum(map(_nbytes, instruction.results)))
+        target = results[0] if len(results) == 1 else tuple(results) or DISCARD
+        self.calls.append(
+            (function, (RUN, *args) if form is _HANDLE else tuple(args), target, note)
+        )
+        for node in instruction.nodes:  # a node's placement is its worst: fallback, device, host
+            earlier = self.placements.get(node)
+            if earlier is None or fallback or (earlier[0] == "host" and not earlier[2]):
+                self.placements[node] = (where, why, fallback)
+
+    def _run_checks(self) -> None:
+        """Read the verdicts that were left on the device so as not to stall it."""
+        waiting, self.waiting_checks = self.waiting_checks, []
+        for check in waiting:
+            node, (verdict, *details) = check.nodes[0], check.operands
+            args = (self._as(verdict, _ARRAY, node), *[self._as(v, _HANDLE, node) for v in details])
+            self.calls.append((check.call, args, DISCARD, Note(node, "check", "host", 0)))
+
+    def _register(self, content: Any) -> int:
+        self.registers.append(content)
+        return len(self.registers) - 1
+
+    def _as(self, value: Value, form: str, node: Node | None) -> int:
+        """Return a register that holds `value` in this form, adding a transfer if none does."""
+        backend, folded = self.backend, value.folded
+        if folded is not None:
+            if form is _BUFFER:
+                return self._register(
+                    folded.derived((upload, id(backend)), partial(upload, backend))
+                )
+            return self._register(folded.value if form is _ARRAY else folded)
+        if value not in self.held:
+            assert value.load is not None
+            register = self._register(None)
+            self.loads.append((register, value.load))
+            self.held[value] = {_ARRAY if value.on_host else _HANDLE: register}
+        forms = self.held[value]
+        if form in forms:
+            return forms[form]
+        have = next(iter(forms))
+        if form is _HANDLE and have is _ARRAY:
+            return forms[have]
+        convert: Callable[[Any], Any]
+        if form is _HANDLE:
+            convert, what = partial(OnDevice, backend, value.shape, value.dtype), "handle"
+        elif form is _ARRAY:
+            self._run_checks()
+            convert = partial(download, backend) if have is _BUFFER else to_host
+            what = "handle" if backend.host_memory else "download"
+        elif value.on_device:
+            convert, what = attrgetter("buffer"), "handle"
+        else:
+            convert, what = partial(upload if have is _ARRAY else to_buffer, backend), "upload"
+        forms[form] = self._register(None)
+        note = Note(node or self.stretch.trace.node, what, backend.name, _nbytes(value))
+        self.calls.append((convert, (forms[have],), forms[form], note))
+        return forms[form]
+
+    def _with_frees(self, needed: set[int]) -> list[Call]:
+        needed.update(index for index, content in enumerate(self.registers) if content is not None)
+        needed.add(RUN)
+        calls = []
+        for function, args, result, note in reversed(self.calls):
+            touched: Sequence[int] = (
+                (*args, result) if isinstance(result, int) else (*args, *result)
+            )
+            frees = set(touched) - needed
+            needed |= frees
+            calls.append(Call(function, args, result, tuple(frees), note))
+        return calls[::-1]
+
+    def _report(self) -> None:
+        table = self.settings.placements
+        for node in self.stretch.nodes:
+            found = self.placements.get(node)
+            earlier = table.get(node.name)
+            if node.name[0] != "<" and (earlier is None or (found and not earlier.fallback)):
+                table[node.name] = Placement(
+                    node.op, *(found or ("plan", "folded or passed on", False))
+                )
+        if self.fallbacks:
+            self.settings.report_fallbacks(self.backend, self.fallbacks)

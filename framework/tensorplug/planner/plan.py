@@ -1,0 +1,58 @@
+"""A plan: bound callables over numbered registers, each register dropped after its last use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+
+from ..backend.base import Backend
+from ..backend.handles import Handle
+from ..graph.node import Node
+
+RUN = 0
+"""The register that holds the `Run`."""
+DISCARD = 1
+"""The register that takes results nobody reads."""
+
+
+class Note(NamedTuple):
+    """What a call is, for errors, profiles and listings."""
+
+    node: Node
+    what: str
+    """A primitive's or an op's name, or "upload", "download", "check" or "handle"."""
+    where: str
+    nbytes: int
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[int, ...]
+    result: int | tuple[int, ...]
+    frees: Sequence[int]
+    note: Note
+
+
+@attrs.define(eq=False)
+class Plan:
+    backend: Backend
+    registers: list[Any]
+    """The registers at the start. A run works on a copy."""
+    loads: list[tuple[int, Callable[[list[Handle]], Handle]]]
+    releases: list[int]
+    """The frame's slots that no later plan reads."""
+    calls: list[Call]
+    stores: list[tuple[int, int]]
+    """(slot, register)"""
+    end: int
+    uses_variables: bool
+    last_used: int = 0
+
+    def __str__(self) -> str:
+        lines = [f"plan on {self.backend.name}: loads {[register for register, _ in self.loads]}"]
+        for _, args, result, _, note in self.calls:
+            call = f"{result} = {note.what}{list(args)}"
+            lines.append(f"  {call:40} {note.where:8} {note.nbytes:>11,} B  {note.node.name}")
+        return "\n".join(lines)

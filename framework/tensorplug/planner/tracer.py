@@ -1,0 +1,197 @@
+"""Lowering as many steps of a frame as can be planned without running anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import attrs
+
+from ..backend.base import Backend
+from ..backend.handles import DEAD, FIRED, Handle, Marker
+from ..errors import Error, NodeError, blame
+from ..graph.attributes import FunctionRef
+from ..graph.handlers import Firing
+from ..graph.node import CONTROL, Node
+from ..graph.ops import ARGUMENT, RESULT, OpDef
+from ..lowering import Ref, Value, read_variable, runtime_call
+from ..lowering.calls import flatten, record_call
+from ..lowering.define import output_count
+from ..lowering.trace import Kind, NotYetKnown, Trace
+from ..plugins.registry import installed
+from ..tensors import OBJECT, TensorSpec
+from .schedule import Frame, Step
+from .settings import Settings
+
+_MOST_STEPS = 4096
+_MOST_GUARDS = 12  # each may double the plans of a stretch
+
+
+@attrs.frozen
+class Stretch:
+    """The traced steps of a frame from one position up to `end`."""
+
+    trace: Trace
+    end: int
+    reads: list[int]
+    writes: dict[int, Value | Marker]
+    """The slots that later steps read."""
+    nodes: list[Node]
+    """The nodes that fired."""
+
+
+@attrs.frozen
+class _Call:
+    """How a step's inputs and attributes reach its op."""
+
+    op_def: OpDef
+    groups: Sequence[int | list[int]] | None
+    keywords: dict[str, Any]
+    keeps_ref: frozenset[int]
+
+
+def backend_of(node: Node, settings: Settings) -> Backend:
+    return settings.devices[node.assigned_device] if settings.devices else settings.backend
+
+
+def trace_stretch(trace: Trace, frame: Frame, start: int, settings: Settings) -> Stretch:
+    """Trace from `start` until a loop, another device, or a step that needs data to be planned."""
+    values: dict[int, Any] = {}
+    reads: list[int] = []
+    written: list[int] = []
+    nodes: list[Node] = []
+
+    def read(slot: int) -> Any:
+        reads.append(slot)
+        handle: Handle = trace.slots[slot]
+        found = handle if type(handle) is Marker else trace.adopt(Value(), handle, itemgetter(slot))
+        values[slot] = found
+        return found
+
+    end = start
+    for step in frame.steps[start : start + (_MOST_STEPS if settings.optimize else 1)]:
+        if isinstance(step, Frame) or backend_of(step.node, settings) is not trace.backend:
+            break
+        inputs = [values[slot] if slot in values else read(slot) for slot in step.inputs]
+        controls = [values[slot] if slot in values else read(slot) for slot in step.controls]
+        trace.node, mark = step.node, len(trace.instructions)
+        try:
+            outputs = _fire(trace, step, inputs, controls)
+        except (NotYetKnown, Exception) as error:
+            if end > start:  # what comes before runs first; then this step is planned, or fails
+                del trace.instructions[mark:]
+                break
+            raise _explain(step.node, error, inputs) from error.__cause__ or error
+        for port, slot in step.outputs.items():
+            values[slot] = DEAD if outputs is None else FIRED if port == CONTROL else outputs[port]
+            written.append(slot)
+        if outputs is not None:
+            nodes.append(step.node)
+        end += 1
+        if len(trace.guards) >= _MOST_GUARDS:
+            break
+    writes = {slot: values[slot] for slot in written if frame.last_use[slot] >= end}
+    return Stretch(trace, end, reads, writes, nodes)
+
+
+def _explain(node: Node, error: BaseException, inputs: list[Any]) -> Error:
+    if not isinstance(error, Exception):
+        problem = "its lowering asks for the shape or the value of its own runtime result."
+        return NodeError(node.op, node.name, problem)
+    named = blame(node.op, node.name, error)
+    if named is not error and isinstance(named, NodeError) and 0 < len(inputs) <= 6:
+        given = [
+            f"{value.dtype} {value.shape} from '{edge.src.name}'"
+            for value, edge in zip(inputs, node.data_edges, strict=False)
+            if isinstance(value, Value) and value.dtype != OBJECT
+        ]
+        if given:
+            return NodeError(node.op, node.name, f"{named.problem} Inputs: {', '.join(given)}.")
+    return named
+
+
+def _fire(trace: Trace, step: Step, inputs: list[Any], controls: list[Any]) -> Sequence[Any] | None:
+    """Return the step's outputs, or None if it is dead."""
+    node, handler = step.node, step.handler
+    if handler.firing is Firing.ALL:
+        if DEAD in inputs or DEAD in controls:
+            return None
+    elif handler.firing is Firing.ANY and inputs.count(DEAD) == len(inputs):
+        return None
+    if step.call is None:
+        step.call = _plan_call(node)
+    call: _Call = step.call
+    for index, value in enumerate(inputs):
+        if value is not DEAD and value.folded is not None and value.dtype == OBJECT:
+            held = value.folded.value
+            if type(held) is Ref and index not in call.keeps_ref:
+                inputs[index] = read_variable(held.variable)
+    if handler.effect is not None:
+        outputs = handler.effect(node, inputs)
+    elif node.op in (ARGUMENT, RESULT):
+        outputs = inputs
+    else:
+        outputs = _lower(trace, call, inputs)
+    if max(step.outputs, default=CONTROL) >= len(outputs):
+        raise Error(f"has no output {max(step.outputs)}; it has {len(outputs)}.")
+    return outputs
+
+
+def _plan_call(node: Node) -> _Call:
+    op_def = node.op_def
+    assert op_def is not None
+    given = {**op_def.defaults, **node.attrs, "node": node}
+    positions = range(node.num_inputs)
+    groups = op_def.group_inputs(positions, given)
+    for name in op_def.parameters:
+        if name not in given:
+            raise Error(f"lacks the attribute '{name}'.")
+    refs = [group for arg, group in zip(op_def.inputs, groups, strict=True) if arg.is_ref]
+    keywords = {name: given[name] for name in op_def.parameters}
+    nested = any(arg.is_list for arg in op_def.inputs) and not op_def.is_function
+    return _Call(op_def, groups if nested else None, keywords, frozenset(flatten(refs)))
+
+
+def _lower(trace: Trace, call: _Call, inputs: list[Value]) -> list[Value]:
+    node, op_def = trace.node, call.op_def
+    if op_def.is_function:
+        function = FunctionRef(node.op, node.attrs)
+        return runtime_call(
+            lambda run, *args: run.call(function, args), *inputs, outputs=output_count()
+        )
+    if op_def.lower is None:
+        raise Error("has neither a lowering nor a handler with an effect.")
+    arguments: Sequence[Any] = inputs
+    if call.groups is not None:
+        arguments = [
+            [inputs[i] for i in g] if isinstance(g, list) else inputs[g] for g in call.groups
+        ]
+    returned = op_def.lower(*arguments, **call.keywords)
+    outputs = [returned] if type(returned) is Value else flatten(returned)
+    if not all(type(output) is Value for output in outputs):
+        raise Error("its lowering must return Values. Wrap an array with constant().")
+    kernel = installed().kernels.get((trace.backend.name, node.op))
+    if kernel is not None and not op_def.stateful:
+        return _own_kernel(trace, kernel.build, call, inputs, outputs) or outputs
+    return outputs
+
+
+def _own_kernel(
+    trace: Trace, build: Callable[..., Any], call: _Call, inputs: list[Value], lowered: list[Value]
+) -> list[Value] | None:
+    """Use the backend's kernel for a whole op. The lowering gives the specs and the checks."""
+    if all(value.is_constant for value in lowered):
+        return None
+    try:
+        specs = tuple(TensorSpec(value.shape, value.dtype) for value in lowered)
+    except NotYetKnown:
+        return None
+    given = [value.spec for value in inputs]
+    if not all(x.size and trace.backend.supports(x.dtype) for x in (*given, *specs)):
+        return None
+    attributes = {**call.op_def.defaults, **trace.node.attrs, "outputs": specs}
+    kernel = build(attributes, given, trace.backend)
+    if kernel is NotImplemented:
+        return None
+    return record_call(Kind.KERNEL, kernel, inputs, specs, None, False)
