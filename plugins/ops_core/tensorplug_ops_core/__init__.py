@@ -1,0 +1,43 @@
+"""TensorFlow's ops, node classes, graph passes and file formats, as a tensorplug plugin."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+
+import tensorplug as tp
+
+Register = Callable[..., None]
+
+
+@tp.hookimpl
+def tensorplug_register_ops(register: Register) -> None:
+    from . import ops
+
+    for found in pkgutil.iter_modules(ops.__path__):
+        register(importlib.import_module(f"{ops.__name__}.{found.name}"))
+
+
+@tp.hookimpl
+def tensorplug_register_node_handlers(register: Register) -> None:
+    from .handlers import HANDLERS
+
+    for node_class, handler in HANDLERS.items():
+        register(node_class, handler)
+
+
+@tp.hookimpl
+def tensorplug_register_passes(register: Register) -> None:
+    from .passes import PASSES
+
+    for order, rewrite in enumerate(PASSES, 1):
+        register(rewrite.__name__, rewrite, order=10 * order)
+
+
+@tp.hookimpl
+def tensorplug_register_formats(register: Register) -> None:
+    from .formats import FORMATS
+
+    for format in FORMATS:
+        register(format)

@@ -1,0 +1,83 @@
+"""What each of TensorFlow's node classes does."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import tensorplug as tp
+from tensorplug import Firing, Flow, NodeClass, NodeHandler
+from tensorplug.lowering import DEAD, Value, constant, host_call
+
+
+def _switch(node: tp.Node, inputs: list[Value]) -> list[Any]:
+    data, predicate = inputs
+    return [DEAD, data] if predicate.item() else [data, DEAD]
+
+
+def _merge(node: tp.Node, inputs: list[Any]) -> list[Value]:
+    index = next(i for i, value in enumerate(inputs) if value is not DEAD)
+    return [inputs[index], constant(index, "int32")]
+
+
+def _send(node: tp.Node, inputs: list[Value]) -> list[Value]:
+    """Bring the tensor to the host, from where any device can take it."""
+    return host_call(lambda value: value, inputs[0], role="transfer between devices")
+
+
+def _frame(node: tp.Node) -> tuple[str, bool]:
+    return node.attr("frame_name"), node.attr("is_constant")
+
+
+def _channel(node: tp.Node) -> Hashable:
+    return node.attr("tensor_name"), node.attr("send_device"), node.attr("recv_device")
+
+
+def _make_constant(graph: tp.Graph, name: str, array: tp.Array) -> tp.Node:
+    return graph.add_node(name, "Const", attrs={"dtype": array.dtype, "value": array})
+
+
+def _transfer_maker(op: str, type_attr: str) -> Any:
+    def make(
+        graph: tp.Graph, name: str, tensor: str, sender: str, receiver: str, dtype: tp.DType | None
+    ) -> tp.Node:
+        attrs = {"tensor_name": tensor, "send_device": sender, "recv_device": receiver}
+        return graph.add_node(name, op, attrs=attrs | ({type_attr: dtype} if dtype else {}))
+
+    return make
+
+
+def _sender(op: str) -> NodeHandler:
+    return NodeHandler(
+        flow=Flow.SEND, effect=_send, channel=_channel, make=_transfer_maker(op, "T")
+    )
+
+
+def _receiver(op: str) -> NodeHandler:
+    make = _transfer_maker(op, "tensor_type")
+    return NodeHandler(flow=Flow.RECEIVE, effect=lambda _, sent: sent, channel=_channel, make=make)
+
+
+_BY_LOWERING = NodeHandler()
+
+HANDLERS = {
+    NodeClass.SWITCH: NodeHandler(effect=_switch),
+    NodeClass.MERGE: NodeHandler(firing=Firing.ANY, effect=_merge),
+    NodeClass.ENTER: NodeHandler(flow=Flow.ENTER, frame=_frame),
+    NodeClass.EXIT: NodeHandler(flow=Flow.EXIT),
+    NodeClass.NEXT_ITERATION: NodeHandler(flow=Flow.NEXT),
+    NodeClass.LOOP_COND: _BY_LOWERING,
+    NodeClass.CONTROL_TRIGGER: NodeHandler(firing=Firing.ALWAYS),
+    NodeClass.SEND: _sender("_Send"),
+    NodeClass.HOST_SEND: _sender("_HostSend"),
+    NodeClass.RECV: _receiver("_Recv"),
+    NodeClass.HOST_RECV: _receiver("_HostRecv"),
+    NodeClass.CONSTANT: NodeHandler(make=_make_constant),
+    NodeClass.VARIABLE: _BY_LOWERING,
+    NodeClass.IDENTITY: _BY_LOWERING,
+    NodeClass.GET_SESSION_HANDLE: _BY_LOWERING,
+    NodeClass.GET_SESSION_TENSOR: _BY_LOWERING,
+    NodeClass.DELETE_SESSION_TENSOR: _BY_LOWERING,
+    NodeClass.METADATA: _BY_LOWERING,
+    NodeClass.OTHER: _BY_LOWERING,
+}

@@ -1,0 +1,1 @@
+"""The webgl backend: tensors in textures, kernels in shaders."""
