@@ -1,0 +1,99 @@
+"""Telling the formats apart by their content, without importing their readers."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+HEAD_SIZE = 4096
+SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+TFJS_NAMES = ("model.json",)
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_CONTROL_BYTES = bytes([*range(9), *range(14, 26), *range(27, 32)])
+_BY_FIRST_WORD = {
+    **dict.fromkeys(["node", "library", "version", "versions", "debug_info"], "GraphDef"),
+    **dict.fromkeys(["meta_info_def", "graph_def"], "MetaGraphDef"),
+    **dict.fromkeys(["saved_model_schema_version", "meta_graphs"], "SavedModel"),
+}
+_SIZE = rb"[\x80-\xff]{0,5}[\x00-\x7f]"
+
+
+def is_text(head: bytes) -> bool:
+    """A binary graph always has the byte 0x12, which tags a node's op."""
+    return head.startswith(_UTF16_MARKS) or head.translate(None, _CONTROL_BYTES) == head
+
+
+def decode_text(data: bytes) -> str:
+    """Decode UTF-8, or the UTF-16 that PowerShell writes. Stray bytes become surrogate escapes."""
+    if data.startswith(_UTF16_MARKS):
+        return data.decode("utf-16", "replace")
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def message_kind(head: bytes) -> str | None:
+    """Return "GraphDef", "MetaGraphDef" or "SavedModel" for a file that starts like one."""
+    if is_text(head):
+        lines = (line.strip() for line in decode_text(head).splitlines())
+        first = next((line for line in lines if line and not line.startswith("#")), None)
+        if first is None:  # a long licence, perhaps
+            return "GraphDef" if len(head) == HEAD_SIZE else None
+        word = re.match(r"(\w+)\s*(?:[:{<\[#]|$)", first)
+        return _BY_FIRST_WORD.get(word[1]) if word else None
+    if re.match(rb"(?:\x08\x01)?\x12%b\n%b[\x12\x22\x2a]|\x08\x01\x12" % (_SIZE, _SIZE), head):
+        return "SavedModel"
+    if head.startswith(b"\n"):
+        return "MetaGraphDef" if _starts_with_meta_info(head) else "GraphDef"
+    # Fields may come in any order, and a graph may have no nodes.
+    return "GraphDef" if re.match(rb"\x12(\x00|%b\n)|\x22.\x08" % _SIZE, head, re.DOTALL) else None
+
+
+def _starts_with_meta_info(head: bytes) -> bool:
+    """Field 2 of a node is its op's name; that of a MetaInfoDef is a list of messages."""
+    fields = re.sub(rb"\A\n" + _SIZE, b"", head)
+    if fields.startswith(b"\n") and len(fields) > 1 and fields[1] < 0x80:
+        fields = fields[2 + fields[1] :]
+    return re.match(rb"\x12%b\n|\x12\x00[\x22\x2a]|\x2a.\d+\.\d" % _SIZE, fields) is not None
+
+
+def is_json(head: bytes) -> bool:
+    return is_text(head) and decode_text(head).lstrip().startswith("{")
+
+
+def find_in_folder(folder: Path, names: tuple[str, ...]) -> Path | None:
+    """Find a model's main file in a folder, or in the folder's one numbered version."""
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    versions = [child for child in folder.iterdir() if child.name.isdecimal() and child.is_dir()]
+    found = [versions[0] / name for name in names] if len(versions) == 1 else []
+    return next((path for path in found if path.is_file()), None)
+
+
+def find_tfjs_file(folder: Path) -> Path | None:
+    """Find model.json, or the only JSON file of a folder that holds weights."""
+    found = find_in_folder(folder, TFJS_NAMES)
+    if found is None and any(folder.glob("*.bin")):
+        candidates = list(folder.glob("*.json"))
+        return candidates[0] if len(candidates) == 1 else None
+    return found
+
+
+def detect_saved_model(path: Path, head: bytes) -> int:
+    if path.is_dir():
+        return 90 if find_in_folder(path, SAVED_MODEL_NAMES) else 0
+    return 90 if message_kind(head) == "SavedModel" else 0
+
+
+def detect_tfjs(path: Path, head: bytes) -> int:
+    if path.is_dir():
+        return 80 if find_tfjs_file(path) else 0
+    if not is_json(head):
+        return 0
+    return 90 if b'"modelTopology"' in head or b'"weightsManifest"' in head else 20
+
+
+def detect_graphdef(path: Path, head: bytes) -> int:
+    """Also claim, most weakly, what no format knows, in order to say what it is."""
+    return 50 if message_kind(head) in ("GraphDef", "MetaGraphDef") else 1

@@ -1,0 +1,26 @@
+"""Reading a GraphDef or a MetaGraphDef file, binary or text."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import tensorplug as tp
+
+from .decoding import Decoder
+from .detection import HEAD_SIZE, message_kind
+from .messages import read_message
+from .mistaken import describe_file, describe_folder
+
+
+def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
+    if path.is_dir():
+        raise tp.Error(f"{path} {describe_folder(path)}")
+    with open(path, "rb") as file:
+        head = file.read(HEAD_SIZE)
+    kind = message_kind(head)
+    if kind is None:
+        raise tp.Error(f"{path} {describe_file(path, head)}")
+    folder = tp.ModelFolder(path.parent, options.follow_links)
+    message, lifted = read_message(path, kind)
+    graph = Decoder(path, lifted).graph(message if kind == "GraphDef" else message.graph_def)
+    return tp.ModelFile("graphdef", graph, folder, files=[folder.root / path.name])

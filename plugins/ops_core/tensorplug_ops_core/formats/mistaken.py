@@ -1,0 +1,97 @@
+"""Naming what was given in place of a model, and the next step."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+_FROM_KERAS = "Export it with Keras, model.export('folder'), and load that folder."
+_FROM_CHECKPOINT = (
+    "Load the SavedModel or the .meta file that it belongs to, or restore it in the code that "
+    "made it and export a SavedModel."
+)
+LAYERS_MODEL = (
+    "is a TF.js layers model, which holds Keras layers and no graph. Convert it: "
+    "tensorflowjs_converter --input_format=tfjs_layers_model --output_format=tfjs_graph_model"
+)
+_CHECKPOINT = f"is part of a checkpoint, which holds weights and no graph. {_FROM_CHECKPOINT}"
+_UNPACK = "Unpack it, and load what is inside."
+
+# By a pattern for the first bytes.
+_STAND_INS = {
+    rb"version https://git-lfs": "is a Git LFS pointer, not the model. Run `git lfs pull`.",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head>|\?xml |!--)": (
+        "is an HTML or XML page, not the model. Download it again, by the link to the raw file."
+    ),
+}
+_OTHER_KINDS = {
+    rb"\x89HDF\r\n": f"is a Keras HDF5 file, which holds layers and no graph. {_FROM_KERAS}",
+    rb"....TFL3": (
+        "is a TensorFlow Lite (TFLite) model. Load the SavedModel or GraphDef that it was "
+        "converted from, or run it with LiteRT."
+    ),
+    rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights)": (
+        f"is a Keras .keras archive, which holds layers and no graph. {_FROM_KERAS}"
+    ),
+    rb"PK\x03\x04.{26}[^/]*/data\.pkl|\x80[\x02-\x05]": (
+        "is a Python pickle, such as PyTorch saves. Run it with the library that made it."
+    ),
+    rb"PK\x03\x04": f"is a zip archive. {_UNPACK}",
+    rb"\x1f\x8b|\xfd7zXZ|BZh\d|.{257}ustar": f"is a compressed file or a tar archive. {_UNPACK}",
+    rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]": (
+        "is an ONNX model. Load the TensorFlow model that it was converted from, or run it with "
+        "ONNX Runtime."
+    ),
+    rb'.{8}\{".*"data_offsets"': "is a safetensors file, which holds weights and no graph.",
+    rb"\x93NUMPY": "is a numpy array, not a model. Give it as an input instead.",
+    rb"\x89PNG|\xff\xd8\xff": "is an image, not a model. Give it as an input instead.",
+    rb"model_checkpoint_path:": _CHECKPOINT,
+}
+# By a pattern for the name, where the content has no mark.
+_OTHER_NAMES = {
+    r".*\.(index|data-\d+-of-\d+|ckpt(-\d+)?)": _CHECKPOINT,
+    r"group\d+-shard\d+of\d+(\.bin)?": "holds a TF.js model's weights. Load its model.json.",
+    r"(fingerprint|keras_metadata)\.pb": "is a side file of a SavedModel. Load its folder.",
+}
+
+
+def _by_content(kinds: dict[bytes, str], head: bytes) -> str | None:
+    return next((v for pattern, v in kinds.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
+def stand_in(head: bytes) -> str | None:
+    """Describe a file that a failed download leaves in place of the real one."""
+    # The test in front spares every sound file the compiling of the patterns.
+    return _by_content(_STAND_INS, head) if b"<" in head[:16] or b"git-lfs" in head else None
+
+
+def describe_file(path: Path, head: bytes) -> str:
+    if not head.strip():
+        return "is empty. Copy or download it again."
+    by_name = (v for pattern, v in _OTHER_NAMES.items() if re.fullmatch(pattern, path.name))
+    return (
+        stand_in(head)
+        or _by_content(_OTHER_KINDS, head)
+        or next(by_name, None)
+        or "is not a GraphDef, a SavedModel or a TF.js graph model, or its start is damaged."
+    )
+
+
+def describe_folder(path: Path) -> str:
+    names = sorted(child.name for child in path.iterdir())
+    models = [
+        name
+        for name in names
+        if name.endswith((".pb", ".pbtxt", ".meta", "model.json"))
+        or any((path / name).glob("saved_model.pb*"))
+        or any((path / name).glob("model.json"))
+    ]
+    models = [name for name in models if name not in ("fingerprint.pb", "keras_metadata.pb")]
+    if models:
+        return f"is not itself a model. Load one of those inside it: {', '.join(models[:8])}."
+    if "config.json" in names and any(name.endswith(".h5") for name in names):
+        return f"holds a Keras model, which has layers and no graph. {_FROM_KERAS}"
+    if any(name in ("checkpoint", "variables") or name.endswith(".index") for name in names):
+        return f"holds a checkpoint, which has weights and no graph. {_FROM_CHECKPOINT}"
+    held = ", ".join(names[:8]) or "nothing"
+    return f"has no saved_model.pb and no model.json. It holds {held}."
