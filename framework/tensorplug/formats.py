@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import attrs
 
-from .collector import collector_paused
+from .collector import collect_earlier_models, collector_paused, count_loaded
 from .dtypes import DType
 from .errors import Error, listing
 from .files import ModelFolder, replacing
@@ -57,7 +57,7 @@ class ModelFile:
     fixed_feeds: Mapping[str, Any] = attrs.field(factory=dict)
     """Fed on every run unless the caller feeds them: the paths of assets."""
     files: Sequence[Path] = ()
-    """Every file that the model is made of, so that it can be sent to another machine."""
+    """Every file that the model is made of."""
 
 
 @attrs.frozen
@@ -93,9 +93,12 @@ def read_model(
     tag_set = (
         None if tags is None else frozenset(tags.split(",") if isinstance(tags, str) else tags)
     )
+    collect_earlier_models()
     try:
         with (limits or Limits.current()).applied(), collector_paused():
-            return _detect(path).read(path, ReadOptions(tag_set, follow_links))
+            file = _detect(path).read(path, ReadOptions(tag_set, follow_links))
+        count_loaded(sum(part.stat().st_size for part in file.files))
+        return file
     except OSError as error:
         raise Error(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
     except Error as error:

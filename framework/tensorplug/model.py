@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from .backend.base import Backend
 from .dtypes import Array
 from .errors import Error, listing, suggest
@@ -17,6 +19,7 @@ from .graph.node import Node
 from .graph.order import topological_order
 from .limits import Limits
 from .planner.settings import Placement
+from .plugins.registry import installed
 from .session import Session
 
 
@@ -94,6 +97,25 @@ class Model:
             self._session._begin(timeout, observer), feeds, outputs, signature, targets
         )
 
+    async def run_async(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: str | Iterable[str] | None = None,
+        signature: str | None = None,
+        targets: str | Iterable[str] = (),
+        *,
+        timeout: float | None = None,
+    ) -> dict[str, Array]:
+        """`run` on a worker thread. Cancelling the task stops the run."""
+        import asyncio
+
+        run = self._session._begin(timeout, None)
+        try:
+            return await asyncio.to_thread(self._run, run, feeds, outputs, signature, targets)
+        except asyncio.CancelledError:
+            run.cancel()
+            raise
+
     def __call__(self, x: Any) -> Array:
         """Run a model that has one input and one output."""
         if len(self.inputs) != 1 or len(self.outputs) != 1:
@@ -115,6 +137,26 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the graph and the state as they are now, and needs none of the files."""
+        from .snapshot import dump_graph, dump_state
+
+        session, backend = self._session, self.backend
+        session._begin(None, None)  # a closed model has lost its state
+        with session._settings.scope.lock:
+            state = dump_state(session._settings.scope.resources)
+        fields = attrs.asdict(self._file, recurse=False) | {
+            "graph": dump_graph(self.graph),
+            "setup": (),
+        }
+        options = {
+            "fallback": session._settings.fallback,
+            "optimize": session._settings.optimize,
+            "limits": session._limits,
+        }
+        maker = backend.name if backend.name in installed().backends else type(backend)
+        return _unpickle, (fields, state, maker, options)
 
     def _default(self) -> Signature:
         if self._file.default_signature is not None:
@@ -185,6 +227,20 @@ class Model:
         raise Error(
             f"{owner} has no {side} '{key}'.{suggest(key, names)} Its {side}s: {listing(known)}."
         )
+
+
+def _unpickle(
+    fields: dict[str, Any], state: bytes, backend: str | type[Backend], options: dict[str, Any]
+) -> Model:
+    import pickle
+
+    from .snapshot import load_graph
+
+    file = ModelFile(**fields | {"graph": load_graph(fields["graph"], options["limits"])})
+    chosen = backend if isinstance(backend, str) else backend()
+    session = Session(file.graph, chosen, folder=file.folder, **options)
+    session._settings.scope.resources.update(pickle.loads(state))
+    return Model(file, session)
 
 
 def _as_list(names: str | Iterable[str]) -> list[str]:

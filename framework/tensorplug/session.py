@@ -82,6 +82,7 @@ class Session:
         self._programs = Programs(graph.library, self._settings)
         self._requests: dict[Hashable, _Request] = {}
         self._revision = graph.revision
+        self._runs: set[Run] = set()
         self._closed = False
 
     def _open(self, backend: str | Backend) -> Backend:
@@ -115,10 +116,13 @@ class Session:
             return dict(self._settings.placements)
 
     def close(self) -> None:
-        """Free plans, weights and variables. Closing twice does no harm."""
+        """Stop any run, and free plans, weights and variables. Closing twice does no harm."""
         self._closed = True
-        self._forget_plans()
-        self._settings.scope.clear()
+        for run in list(self._runs):
+            run.cancel()
+        with self._settings.scope.lock:
+            self._forget_plans()
+            self._settings.scope.clear()
         while self._own_backends:
             self._own_backends.popitem()[1].close()
 
@@ -134,6 +138,7 @@ class Session:
         return port != CONTROL and not (is_bare and node.num_outputs == 0)
 
     def _forget_plans(self) -> None:
+        self._programs.close()
         self._requests = {}
         self._programs = Programs(self.graph.library, self._settings)
         self._settings.placements = {}
@@ -141,6 +146,8 @@ class Session:
     def _begin(self, timeout: float | None, observer: Observer | None) -> Run:
         if self._closed:
             raise Error("This model or session is closed. Load or open it again.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise Error(f"timeout is a number of seconds, or None; it cannot be {timeout!r}.")
         if self._revision != self.graph.revision:
             with self._settings.scope.lock:
                 self._forget_plans()
@@ -152,6 +159,7 @@ class Session:
     ) -> list[Array]:
         token = IN_FORCE.set(self._limits)
         try:
+            self._runs.add(run)
             key = (tuple(feeds), tuple(fetches), tuple(targets))
             request = self._requests.get(key) or self._schedule(key, *key)
             with np.errstate(all="ignore"), self._running():
@@ -161,6 +169,7 @@ class Session:
                 )
                 return [self._give(*pair) for pair in zip(results, fetches, strict=True)]
         finally:
+            self._runs.discard(run)
             IN_FORCE.reset(token)
 
     def _running(self) -> Any:

@@ -26,7 +26,8 @@ class Observer:
     def on_node(self, node: Node, outputs: Mapping[int, Any]) -> None:
         """A node has fired, in a loop or a function too.
 
-        `outputs` has the arrays of the ports that are used. Needs `wants_values` and `optimize=False`.
+        `outputs` has the arrays of the ports that are used. This needs `wants_values`, and
+        `optimize=False`.
         """
 
 

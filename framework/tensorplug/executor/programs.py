@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..graph.graph import Graph
 from ..graph.ops import Arg, OpDef, OpRegistry
 from ..planner.partition import partition
 from ..planner.prepare import find_senders, prepare
-from ..planner.schedule import Schedule, schedule
+from ..planner.schedule import Frame, Schedule, schedule
 from ..planner.settings import Settings
 
 _MOST_SCHEDULES = 1024
@@ -34,6 +35,7 @@ class Programs:
     def __init__(self, library: FunctionLibrary, settings: Settings) -> None:
         self.library, self.settings = library, settings
         self._schedules: dict[Hashable, Schedule] = {}
+        self._frames: WeakSet[Frame] = WeakSet()
 
     def build(self, body: Graph, device: str) -> Schedule:
         """Schedule a pruned body, whose nodes are on `device` unless they say otherwise."""
@@ -41,7 +43,13 @@ class Programs:
             prepare(body, self.settings)
             if self.settings.devices:
                 partition(body, self.settings.devices, device)
-            return schedule(body)
+            made = schedule(body)
+        pending = [made.root]
+        with self.settings.scope.lock:
+            while pending:
+                self._frames.add(frame := pending.pop())
+                pending += [step for step in frame.steps if isinstance(step, Frame)]
+        return made
 
     def function(self, reference: FunctionRef, device: str) -> Schedule:
         key = (_hashable(reference) if reference.attrs else reference.name, device)
@@ -64,6 +72,11 @@ class Programs:
         operands = [(graph.add_node(f"<operand {i}>", "<operand>"), 0) for i in range(count)]
         node = graph.add_node(f"<{lower.__name__}>", op_def.name, operands)
         return self._keep(key, self.build(cut(graph, operands, [(node, 0)]), device))
+
+    def close(self) -> None:
+        """Drop every plan now. Frames are cycles, and would keep weights until a collection."""
+        for frame in list(self._frames):
+            frame.sites.clear()
 
     def _keep(self, key: Hashable, made: Schedule) -> Schedule:
         with self.settings.scope.lock:

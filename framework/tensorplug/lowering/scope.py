@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
@@ -26,14 +27,15 @@ class Scope:
         """Grows when a variable that some plan folded is assigned."""
         self.lock = threading.RLock()
         """Held while planning, and while running a plan that reads or writes variables."""
-        self._resources: dict[Hashable, Any] = {}
+        self.resources: dict[Hashable, Any] = {}
         self._constants: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+        _SCOPES.add(self)
 
     def resource(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return the session's resource with this key, made on first use."""
-        if key not in self._resources:
-            self._resources.setdefault(key, make())
-        found: T = self._resources[key]
+        if key not in self.resources:
+            self.resources.setdefault(key, make())
+        found: T = self.resources[key]
         return found
 
     def constant(self, value: Any) -> Constant:
@@ -67,5 +69,16 @@ class Scope:
         return found
 
     def clear(self) -> None:
-        self._resources.clear()
+        self.resources.clear()
         self._constants.clear()
+
+
+def _unlock_all() -> None:
+    """A thread that held a lock at a fork does not exist in the child, and never lets go."""
+    for scope in _SCOPES:
+        scope.lock = threading.RLock()
+
+
+_SCOPES: WeakSet[Scope] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)

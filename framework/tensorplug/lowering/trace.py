@@ -147,6 +147,12 @@ class Trace:
             value.on_device = type(handle) is OnDevice and handle.backend is self.backend
         return value
 
+    def discard_from(self, position: int) -> None:
+        """Forget instructions. Each is a cycle with its results, which would keep weights alive."""
+        for instruction in self.instructions[position:]:
+            instruction.results = instruction.operands = ()
+        del self.instructions[position:]
+
     def role_for(
         self, operands: Sequence[Value], shape: tuple[int, ...], dtype: NumpyType
     ) -> str | None:

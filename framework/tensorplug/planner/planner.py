@@ -52,7 +52,7 @@ def make_plan(
             )
     finally:
         CURRENT.trace = outer
-        trace.slots = []  # a trace is a cycle; it must not keep a run's tensors until a collection
+        trace.discard_from(0)
     if "plans" in settings.debug:
         print(plan, file=sys.stderr)
     return plan, stretch.reads, trace.guards

@@ -80,7 +80,7 @@ def trace_stretch(trace: Trace, frame: Frame, start: int, settings: Settings) ->
             outputs = _fire(trace, step, inputs, controls)
         except (NotYetKnown, Exception) as error:
             if end > start:  # what comes before runs first; then this step is planned, or fails
-                del trace.instructions[mark:]
+                trace.discard_from(mark)
                 break
             raise _explain(step.node, error, inputs) from error.__cause__ or error
         for port, slot in step.outputs.items():
