@@ -1,5 +1,10 @@
+import functools
 import os
+import shutil
+import subprocess
+import sys
 
+import pytest
 from hypothesis import settings
 
 os.environ.setdefault("TENSORPLUG_DEBUG", "validate")
@@ -8,3 +13,21 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@functools.cache
+def why_no_opengl():
+    code = "import tensorplug; tensorplug.get_backend('webgl')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    return done.stderr.rpartition("Error: ")[2] if done.returncode else None
+
+
+def pytest_runtest_setup(item):
+    """Outside CI, leave out the tests that need a system package which this machine lacks."""
+    if os.environ.get("CI"):
+        return
+    if ("webgl" in item.nodeid or item.get_closest_marker("gl")) and why_no_opengl():
+        pytest.skip(why_no_opengl())
+    for marker in item.iter_markers("program"):
+        if not shutil.which(marker.args[0]):
+            pytest.skip(f"{marker.args[0]} is not installed")
