@@ -1,0 +1,158 @@
+"""Asking TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from archive import Archive
+from opcase import Const, OpCase
+from tensorflow.python.framework import op_def_library, op_def_registry
+
+REFUSALS = (tf.errors.OpError, ValueError, TypeError)
+
+
+def open_session(graph_def: Any) -> Any:
+    """Open a session in which TensorFlow's own kernels answer, not its graph rewrites."""
+    config = tf.compat.v1.ConfigProto(
+        intra_op_parallelism_threads=1, inter_op_parallelism_threads=1
+    )
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(graph_def, name="")
+    return tf.compat.v1.Session(graph=graph, config=config)
+
+
+def plain(result: Any) -> np.ndarray:
+    """Return a fetched value as tensorplug holds it: no scalars, and no quantised dtypes."""
+    array = np.array(result, object) if isinstance(result, bytes) else np.asarray(result)
+    return array.view(array.dtype[0]) if array.dtype.names else array
+
+
+def answer_op(case: OpCase, archive: Archive) -> dict[str, Any]:
+    op_def = op_def_registry.get(case.op)
+    if op_def is None:
+        raise ValueError(f"TensorFlow has no op {case.op}")
+    attrs = dict(case.attrs)
+    constants = [i for i, given in enumerate(case.inputs) if isinstance(given, Const)]
+    values = [given.value if isinstance(given, Const) else given for given in case.inputs]
+    arrays, dtypes = _type_inputs(op_def, values, attrs)
+
+    graph_def, feeds = tf.compat.v1.GraphDef(), {}
+    graph_def.versions.producer = tf.version.GRAPH_DEF_VERSION
+    for index, (array, dtype) in enumerate(zip(arrays, dtypes, strict=True)):
+        source = graph_def.node.add(name=f"input{index}", op="Placeholder")
+        source.attr["dtype"].type = dtype.as_datatype_enum
+        held = array.view(dtype.as_numpy_dtype) if dtype.is_quantized else array
+        if index in constants:
+            source.op = "Const"
+            source.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(held, dtype))
+        else:
+            feeds[f"{source.name}:0"] = held
+    inputs = [source.name for source in graph_def.node]
+    node = graph_def.node.add(name="tested", op=case.op, input=inputs)
+    kinds = {attr.name: attr.type for attr in op_def.attr}
+    for name, value in attrs.items():
+        if name not in kinds:
+            raise ValueError(f"{case.op} has no attribute '{name}'")
+        given = tf.make_tensor_proto(value) if kinds[name] == "tensor" else value
+        node.attr[name].CopyFrom(op_def_library.value_to_attr_value(given, kinds[name], name))
+
+    outputs = None
+    try:
+        with open_session(graph_def) as session:
+            tested = session.graph.get_operation_by_name("tested")
+            outputs = [
+                plain(result) for result in session.run([tested, *tested.outputs], feeds)[1:]
+            ]
+    except REFUSALS as refusal:
+        if not case.fails:
+            raise ValueError(f"TensorFlow refuses it: {_gist(refusal)}") from None
+    if case.fails and outputs is not None:
+        raise ValueError(f"it is marked as failing, but TensorFlow answers {outputs!r:.200}")
+    return {
+        "op": case.op,
+        "name": "_".join(case.name.split()),
+        "attrs": {name: _attribute(node.attr[name], archive) for name in sorted(attrs)},
+        "inputs": [archive.keep(array) for array in arrays],
+        "constants": constants,
+        "outputs": None if outputs is None else [archive.keep(array) for array in outputs],
+        "rtol": case.rtol,
+        "atol": case.atol,
+    }
+
+
+def _gist(refusal: Exception) -> str:
+    lines = [line for line in str(refusal).splitlines() if line and not line.startswith(" ")]
+    skipped = ("Graph execution", "Detected at", "Original stack", "Node:")
+    return " ".join(line for line in lines if not line.startswith(skipped))[:400]
+
+
+def _type_inputs(
+    op_def: Any, values: Sequence[Any], attrs: dict[str, Any]
+) -> tuple[list[np.ndarray], list[Any]]:
+    """Give each input its type, and add to `attrs` the types and counts that the inputs imply."""
+    arrays, dtypes = [], []
+    lengths = [_length(arg, attrs) for arg in op_def.input_arg]
+    share = (len(values) - sum(n or 0 for n in lengths)) // max(lengths.count(None), 1)
+    counts = [share if n is None else n for n in lengths]
+    if sum(counts) != len(values):
+        raise ValueError(f"{op_def.name} takes {sum(counts)} inputs, not {len(values)}")
+    for arg, count in zip(op_def.input_arg, counts, strict=True):
+        start = len(arrays)
+        for offset, value in enumerate(values[start : start + count]):
+            listed = attrs.get(arg.type_list_attr)
+            declared = listed[offset] if listed else arg.type or attrs.get(arg.type_attr)
+            array, dtype = _typed(value, None if declared is None else tf.as_dtype(declared))
+            arrays.append(array)
+            dtypes.append(dtype)
+            if arg.type_attr:
+                attrs.setdefault(arg.type_attr, dtype)
+        if arg.number_attr:
+            attrs[arg.number_attr] = count
+        if arg.type_list_attr:
+            attrs[arg.type_list_attr] = dtypes[start:]
+    return arrays, dtypes
+
+
+def _length(arg: Any, attrs: Mapping[str, Any]) -> int | None:
+    if arg.type_list_attr:
+        return len(attrs[arg.type_list_attr]) if arg.type_list_attr in attrs else None
+    return attrs.get(arg.number_attr) if arg.number_attr else 1
+
+
+def _typed(value: Any, declared: Any) -> tuple[np.ndarray, Any]:
+    """Plain Python numbers take the declared type, or else int32 or float32."""
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU" or declared == tf.string:
+        items = np.array(value, object)
+        encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in items.flat]
+        return np.array(encoded, object).reshape(items.shape), tf.string
+    held_as = None if declared is None else plain(np.zeros(0, declared.as_numpy_dtype)).dtype
+    if not isinstance(value, np.ndarray | np.generic):
+        narrow = {"i": np.int32, "f": np.float32, "c": np.complex64}.get(array.dtype.kind, bool)
+        array = array.astype(narrow if held_as is None else held_as)
+    is_declared = held_as is not None and held_as == array.dtype
+    return plain(array), declared if is_declared else tf.as_dtype(array.dtype)
+
+
+def _attribute(attr: Any, archive: Archive) -> Any:
+    kind = attr.WhichOneof("value")
+    if kind != "list":
+        return _item(kind, getattr(attr, kind), archive)
+    return [_item(f.name, item, archive) for f, items in attr.list.ListFields() for item in items]
+
+
+def _item(kind: str, item: Any, archive: Archive) -> Any:
+    if kind == "s":
+        return item.decode("utf-8", "surrogateescape")
+    if kind == "type":
+        return {"type": tf.as_dtype(item).name}
+    if kind == "shape":
+        return {"shape": None if item.unknown_rank else [dim.size for dim in item.dim]}
+    if kind == "tensor":
+        return {"tensor": archive.keep(plain(tf.make_ndarray(item)))}
+    return item
