@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import tensorplug as tp
+
+if TYPE_CHECKING:
+    from tensorplug.conformance import Case
 
 Register = Callable[..., None]
 
@@ -41,3 +45,10 @@ def tensorplug_register_formats(register: Register) -> None:
 
     for format in FORMATS:
         register(format)
+
+
+@tp.hookimpl
+def tensorplug_conformance_cases() -> Iterable[Case]:
+    from .cases import recorded_cases
+
+    return recorded_cases()
