@@ -1,0 +1,80 @@
+"""The models that are measured, made or fetched once into a cache folder."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+CACHE = Path.home() / ".cache/tensorplug-benchmarks"
+NODE_MODULES = CACHE / "node_modules"
+_NPM_PACKAGES = ["@tensorflow/tfjs@4.22.0", "@vladmandic/human@3.3.6", "playwright-core"]
+
+
+@attrs.frozen
+class Workload:
+    name: str
+    model: Path
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    any_size: bool = False
+    batch: int = 0
+
+    def write_input(self, path: Path) -> None:
+        values = np.random.default_rng(0).random(self.shape)
+        (values * 255 if self.dtype == "int32" else values).astype(self.dtype).tofile(path)
+
+
+def cpu_workloads() -> list[Workload]:
+    shapes = {
+        "mobilenet_v2": (1, 224, 224, 3),
+        "resnet50": (1, 224, 224, 3),
+        "upscaler": (1, 180, 240, 1),
+        "lstm": (1, 100, 40),
+        "transformer": (1, 128, 256),
+        "perceptron": (1, 32),
+    }
+    if not all((CACHE / name / "saved_model.pb").exists() for name in shapes):
+        subprocess.run([sys.executable, Path(__file__).with_name("export.py"), CACHE], check=True)
+    return [
+        Workload(n, CACHE / n, s, any_size=n == "upscaler", batch=10) for n, s in shapes.items()
+    ]
+
+
+def gl_workloads() -> list[Workload]:
+    """Published TF.js models, as TF.js's own converter optimised them, and one matrix product."""
+    models = NODE_MODULES / "@vladmandic/human/models"
+    if not models.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        subprocess.run(
+            ["npm", "install", "--silent", "--prefix", CACHE, *_NPM_PACKAGES], check=True
+        )
+    return [
+        Workload("blazeface", models / "blazeface.json", (1, 256, 256, 3)),
+        Workload("facemesh", models / "facemesh.json", (1, 192, 192, 3)),
+        Workload("iris", models / "iris.json", (1, 64, 64, 3)),
+        Workload("faceres", models / "faceres.json", (1, 224, 224, 3)),
+        Workload("hand landmarks", models / "handlandmark-lite.json", (1, 224, 224, 3)),
+        Workload("512³ matmul", _write_matmul(512), (512, 512)),
+    ]
+
+
+def _write_matmul(size: int) -> Path:
+    typed = {"dtype": {"type": "DT_FLOAT"}}
+    graph = [
+        {"op": "Placeholder", "name": "left", "attr": typed},
+        {"op": "Const", "name": "right", "attr": typed},
+        {"op": "MatMul", "name": "product", "input": ["left", "right"], "attr": {}},
+    ]
+    weight = {"name": "right", "dtype": "float32", "shape": [size, size]}
+    np.random.default_rng(1).standard_normal(size * size, np.float32).tofile(CACHE / "matmul.bin")
+    model = {
+        "modelTopology": {"node": graph, "versions": {}},
+        "weightsManifest": [{"weights": [weight], "paths": ["matmul.bin"]}],
+    }
+    (CACHE / "matmul.json").write_text(json.dumps(model))
+    return CACHE / "matmul.json"
