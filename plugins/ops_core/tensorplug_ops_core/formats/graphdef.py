@@ -9,6 +9,7 @@ import tensorplug as tp
 from .decoding import Decoder
 from .detection import HEAD_SIZE, message_kind
 from .messages import read_message
+from .metagraph import read_meta_graph
 from .mistaken import describe_file, describe_folder
 
 
@@ -22,5 +23,8 @@ def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
         raise tp.Error(f"{path} {describe_file(path, head)}")
     folder = tp.ModelFolder(path.parent, options.follow_links)
     message, lifted = read_message(path, kind)
-    graph = Decoder(path, lifted).graph(message if kind == "GraphDef" else message.graph_def)
-    return tp.ModelFile("graphdef", graph, folder, files=[folder.root / path.name])
+    decoder, path = Decoder(path, lifted), folder.root / path.name
+    if kind == "GraphDef":
+        return tp.ModelFile("graphdef", decoder.graph(message), folder, files=[path])
+    # A Saver writes model.ckpt.meta beside model.ckpt.index.
+    return read_meta_graph("graphdef", message, decoder, folder, path, path.stem)

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tensorplug import Error
 
 from .detection import HEAD_SIZE, decode_text, is_text
-from .opening import open_part
+from .opening import damaged, open_part
 from .schema import message_class, pool
 from .wire import ROUTES, read_without_weights
 
@@ -38,10 +38,6 @@ def read_message(path: Path, kind: str) -> tuple[Any, list[bytes]]:
             return parse(kind, read_without_weights(source, size, ROUTES[kind], lifted)), lifted
         except Error as error:
             raise damaged(path, error) from None
-
-
-def damaged(path: Path, problem: object) -> Error:
-    return Error(f"{path} is truncated or damaged: {problem}. Copy or download it again.")
 
 
 def _text_to_binary(path: Path, kind: str, data: bytes) -> bytes:

@@ -10,6 +10,10 @@ from tensorplug import Error
 from .mistaken import stand_in
 
 
+def damaged(path: Path, problem: object) -> Error:
+    return Error(f"{path} is truncated or damaged: {problem}. Copy or download it again.")
+
+
 def open_part(path: Path) -> BinaryIO:
     """Open a regular file (a pipe could block for ever) that is not a failed download."""
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ import numpy as np
 import tensorplug as tp
 from tensorplug import Array, DType, Error
 
-from .wire import read_exactly, read_varint
+from .wire import read_varint
 
 # The field of a TensorProto that lists the values of each type, and the type of that field.
 VALUE_FIELDS: dict[str, tuple[str, str]] = {
@@ -69,7 +70,8 @@ def from_bytes(content: bytes, dtype: np.dtype[Any], shape: Sequence[int]) -> Ar
     """View little-endian bytes as an array, without copying them."""
     count = check_shape(shape, dtype)
     if dtype.hasobject:
-        return frozen(np.array(_unpack_strings(content, count), object).reshape(shape))
+        lengths, end = read_lengths(content, count)
+        return frozen(split_strings(content, end, lengths).reshape(shape))
     if len(content) != count * dtype.itemsize:
         raise Error(
             f"a {dtype} tensor of shape {tuple(shape)} needs {count * dtype.itemsize:,} bytes, "
@@ -80,16 +82,17 @@ def from_bytes(content: bytes, dtype: np.dtype[Any], shape: Sequence[int]) -> Ar
     return np.ndarray(shape, dtype, content)
 
 
-def _unpack_strings(content: bytes, count: int) -> list[bytes]:
-    """All the lengths come first, and then all the text."""
+def read_lengths(content: bytes, count: int) -> tuple[list[int], int]:
+    """Return the lengths that a tensor of strings starts with, and where they end."""
     stream = io.BytesIO(content)
-    try:
-        lengths = [read_varint(stream) for _ in range(count)]
-        if sum(lengths) != len(content) - stream.tell():
-            raise Error("its lengths do not add up")
-        return [read_exactly(stream, length) for length in lengths]
-    except Error as error:
-        raise Error(f"a tensor of strings is damaged: {error}.") from None
+    return [read_varint(stream) for _ in range(count)], stream.tell()
+
+
+def split_strings(content: bytes, start: int, lengths: Sequence[int]) -> Array:
+    if start + sum(lengths) != len(content):
+        raise Error("the lengths of a tensor's strings do not add up.")
+    cuts = itertools.pairwise(itertools.accumulate(lengths, initial=start))
+    return np.array([content[a:b] for a, b in cuts], object)
 
 
 class ListedTensors:

@@ -1,0 +1,96 @@
+"""Restoring from a checkpoint, and refusing the ops that would reach outside the model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, NoReturn
+
+import tensorplug as tp
+from tensorplug import Array, DType
+from tensorplug.lowering import op, runtime_op
+
+
+@runtime_op(
+    "RestoreV2",
+    inputs=["prefix: string", "tensor_names: string", "shape_and_slices: string"],
+    outputs=["tensors: list(dtypes)"],
+)
+def restore(run: tp.Run, *handles: Any, dtypes: Sequence[DType]) -> list[Array]:
+    from ..formats.checkpoint import Checkpoint, read_index
+
+    prefixes, keys, parts = (run.to_host(handle).ravel().tolist() for handle in handles)
+    if len(prefixes) != 1 or not len(keys) == len(parts) == len(dtypes):
+        raise tp.Error("takes one prefix, and a name and a slice for each of its dtypes.")
+    prefix = os.fsdecode(prefixes[0])
+    index = run.path(f"{prefix}.index")
+    # TensorFlow 1 has a RestoreV2 for each variable, so the index is read once for them all.
+    status = index.stat() if index.exists() else None
+    version = status and (status.st_mtime_ns, status.st_size)
+    entries = run.resource((Checkpoint, index, version), lambda: read_index(index))
+    with closing(Checkpoint(index, entries, lambda suffix: run.path(prefix + suffix))) as saved:
+        return [
+            saved.read(key, dtype, os.fsdecode(part))
+            for key, dtype, part in zip(keys, dtypes, parts, strict=True)
+        ]
+
+
+def _refuse(reason: str, signatures: dict[str, tuple[str, str]]) -> None:
+    """Define ops, each by its inputs and outputs, that fail as soon as a run needs them."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise tp.Error(reason)
+
+    for name, (inputs, outputs) in signatures.items():
+        takes, gives = ([arg for arg in args.split(", ") if arg] for args in (inputs, outputs))
+        op(name, inputs=takes, outputs=gives, stateful=True)(refuse)
+
+
+_refuse(
+    "is refused: a model may not read files by name. Read the file yourself, and feed what this "
+    "node would give.",
+    {
+        "ReadFile": ("filename: string", "contents: string"),
+        "MatchingFiles": ("pattern: string", "filenames: string"),
+        "ImmutableConst": ("", "tensor: dtype"),
+        "ReaderReadV2": (
+            "reader_handle: resource, queue_handle: resource",
+            "key: string, value: string",
+        ),
+    },
+)
+_refuse(
+    "is refused: a model may not write files. Fetch this node's inputs, and write them yourself.",
+    {
+        "WriteFile": ("filename: string, contents: string", ""),
+        "Save": ("filename: string, tensor_names: string, data: list(T)", ""),
+        "SaveSlices": (
+            "filename: string, tensor_names: string, shapes_and_slices: string, data: list(T)",
+            "",
+        ),
+        "SaveV2": (
+            "prefix: string, tensor_names: string, shape_and_slices: string, tensors: list(dtypes)",
+            "",
+        ),
+        "MergeV2Checkpoints": ("checkpoint_prefixes: string, destination_prefix: string", ""),
+    },
+)
+_refuse(
+    "is refused: it calls Python code, which a model's file does not hold and may not run. "
+    "Do that work yourself, and feed this node's outputs.",
+    dict.fromkeys(
+        ["PyFunc", "PyFuncStateless", "EagerPyFunc"], ("input: list(Tin)", "output: list(Tout)")
+    ),
+)
+_refuse(
+    "reads the checkpoint format from before TensorFlow 0.12, which is not supported. Restore the "
+    "model in TensorFlow, and export it as a SavedModel.",
+    {
+        "Restore": ("file_pattern: string, tensor_name: string", "tensor: dt"),
+        "RestoreSlice": (
+            "file_pattern: string, tensor_name: string, shape_and_slice: string",
+            "tensor: dt",
+        ),
+    },
+)
