@@ -1,0 +1,234 @@
+"""Slices, and writing to them.
+
+Where a slice starts may be a loop counter, so a plan depends only on its sizes. An axis whose
+start is constant is cut by a view. Any other is gathered, at positions worked out on each run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug import Array
+from tensorplug.lowering import (
+    SHAPE_ARITHMETIC,
+    Value,
+    broadcast_to,
+    gather,
+    host_call,
+    op,
+    reshape,
+    scatter,
+    view,
+)
+
+from ..arguments import int_vector, iota, measured
+
+Taken = Callable[[Sequence[int], Sequence[int]], range]
+"""The positions taken along one axis, given the op's `begin` and its `end` or `size`."""
+_INDEX = np.dtype(np.int32)
+
+
+class _Cut(NamedTuple):
+    """How one axis is sliced, and which of the op's two vectors that takes."""
+
+    taken: Taken
+    reads_begin: bool = False
+    reads_end: bool = False
+    shrinks: bool = False
+
+
+def _whole(size: int) -> _Cut:
+    return _Cut(lambda begin, end: range(size))
+
+
+def _single(size: int, at: int) -> _Cut:
+    def taken(begin: Sequence[int], end: Sequence[int]) -> range:
+        if not -size <= begin[at] < size:
+            raise tp.Error(f"index {begin[at]} is out of range for an axis of size {size}.")
+        position = begin[at] % size
+        return range(position, position + 1)
+
+    return _Cut(taken, reads_begin=True, shrinks=True)
+
+
+def _stepped(size: int, at: int, step: int, has_begin: bool, has_end: bool) -> _Cut:
+    def taken(begin: Sequence[int], end: Sequence[int]) -> range:
+        return range(size)[begin[at] if has_begin else None : end[at] if has_end else None : step]
+
+    return _Cut(taken, has_begin, has_end)
+
+
+def _sized(size: int, at: int) -> _Cut:
+    def taken(begin: Sequence[int], lengths: Sequence[int]) -> range:
+        start, length = begin[at], lengths[at]
+        stop = size if length == -1 else start + length
+        if not 0 <= start <= stop <= size:
+            raise tp.Error(f"begin {start} and size {length} do not fit axis {at}, of {size}.")
+        return range(start, stop)
+
+    return _Cut(taken, reads_begin=True, reads_end=True)
+
+
+def _position(taken: Taken, begin: Array) -> Array:
+    return np.array(taken(begin.tolist(), ()).start, _INDEX)
+
+
+def _positions(taken: Taken, begin: Array, end: Array) -> Array:
+    found = taken(begin.tolist(), end.tolist())
+    return np.arange(found.start, found.stop, found.step, _INDEX)
+
+
+def _resolve(
+    shape: Sequence[int], cuts: Sequence[_Cut], begin: Value, end: Value
+) -> list[range | Value]:
+    """Return the positions along each axis: a range if they are the same on every run."""
+    starts = begin.ints() if begin.is_constant else ()
+    ends = end.ints() if end.is_constant else ()
+    moves = [cut.reads_begin and not starts for cut in cuts]
+    varies = [move or (cut.reads_end and not ends) for cut, move in zip(cuts, moves, strict=True)]
+    unsized = [cut for cut, vary in zip(cuts, varies, strict=True) if vary and not cut.shrinks]
+
+    def extents(begin: Array, end: Array) -> list[int]:
+        first, last = begin.tolist(), end.tolist()
+        found = [(cut, cut.taken(first, last)) for cut in unsized]
+        moving = not starts
+        return [
+            number
+            for cut, taken in found
+            for number in (0 if moving and cut.reads_begin else taken.start, len(taken), taken.step)
+        ]
+
+    known = iter(measured(extents, 3 * len(unsized), begin, end) if unsized else ())
+    resolved: list[range | Value] = []
+    for size, cut, move, vary in zip(shape, cuts, moves, varies, strict=True):
+        if not vary:
+            resolved.append(cut.taken(starts, ends))
+        elif cut.shrinks:
+            locate, specs = partial(_position, cut.taken), [tp.TensorSpec((), _INDEX)]
+            resolved += host_call(locate, begin, role=SHAPE_ARITHMETIC, outputs=specs)
+        else:
+            start, length, step = next(known), next(known), next(known)
+            if move and 0 < length < size:
+                locate, specs = partial(_positions, cut.taken), [tp.TensorSpec((length,), _INDEX)]
+                resolved += host_call(locate, begin, end, role=SHAPE_ARITHMETIC, outputs=specs)
+            else:  # all of an axis, or none of it, can start in one place only
+                start = size - 1 if move and step < 0 else start
+                resolved.append(range(start, start + length * step, step))
+    return resolved
+
+
+def _length(positions: range | Value) -> int:
+    return len(positions) if isinstance(positions, range) else positions.size
+
+
+def _take(x: Value, positions: Sequence[range | Value]) -> Value:
+    ranges: list[range] = []
+    for along in positions:  # gathers go first, since one would copy the whole of a view
+        if isinstance(along, range):
+            ranges.append(along)
+        else:
+            x = gather(x, along, len(ranges))
+            ranges += map(range, along.shape)
+    starts, steps = [r.start for r in ranges], [r.step if len(r) > 1 else 1 for r in ranges]
+    return view(x, [len(r) for r in ranges], range(x.ndim), starts, steps)
+
+
+@op("Slice", inputs=["input", "begin: Index", "size: Index"], outputs=["output"])
+def slice_op(x: Value, begin: Value, size: Value) -> Value:
+    if not begin.shape == size.shape == (x.ndim,):
+        raise tp.Error(f"begin and size must each have one number for each axis of {x.shape}.")
+    cuts = [_sized(length, axis) for axis, length in enumerate(x.shape)]
+    return _take(x, _resolve(x.shape, cuts, begin, size))
+
+
+def _strided(
+    shape: tuple[int, ...], begin: Value, end: Value, strides: Value, masks: Sequence[int]
+) -> tuple[list[range | Value], list[int]]:
+    """Return a strided slice's positions along each axis of `shape`, and the shape it gives."""
+    if begin.ndim != 1 or not begin.shape == end.shape == strides.shape:
+        raise tp.Error("begin, end and strides must be vectors of one length.")
+    open_begin, open_end, ellipsis, new_axis, shrink = masks
+    if ellipsis & (ellipsis - 1):
+        raise tp.Error("a slice may have only one ellipsis.")
+    steps = int_vector(strides, "strides")
+    spare = len(shape) - sum(not (ellipsis | new_axis) >> at & 1 for at in range(len(steps)))
+    if spare < 0:
+        raise tp.Error(f"too many indices for the shape {shape}.")
+    cuts: list[_Cut] = []
+    sources: list[int | None] = []  # the axis of `shape` that each axis of the result comes from
+    for at, step in enumerate((*steps, 1)):
+        bit, axis = 1 << at, len(cuts)
+        if at == len(steps) or ellipsis & bit:  # with no ellipsis, there is one at the end
+            cuts += map(_whole, shape[axis : axis + spare])
+            sources += range(axis, len(cuts))
+        elif new_axis & bit:
+            sources.append(None)
+        elif step == 0 or (shrink & bit and step < 0):
+            raise tp.Error(f"strides[{at}] cannot be {step}.")
+        elif shrink & bit:
+            cuts.append(_single(shape[axis], at))
+        else:
+            cuts.append(_stepped(shape[axis], at, step, not open_begin & bit, not open_end & bit))
+            sources.append(axis)
+    positions = _resolve(shape, cuts, begin, end)
+    return positions, [1 if axis is None else _length(positions[axis]) for axis in sources]
+
+
+_BOUNDS = ["begin: Index", "end: Index", "strides: Index"]
+
+
+@op("StridedSlice", inputs=["input", *_BOUNDS], outputs=["output"])
+def strided_slice(
+    x: Value,
+    begin: Value,
+    end: Value,
+    strides: Value,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Value:
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    positions, shape = _strided(x.shape, begin, end, strides, masks)
+    return reshape(_take(x, positions), shape)
+
+
+@op("TensorStridedSliceUpdate", inputs=["input", *_BOUNDS, "value"], outputs=["output"])
+def strided_slice_update(
+    x: Value,
+    begin: Value,
+    end: Value,
+    strides: Value,
+    value: Value,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Value:
+    """Return `x` with the slice replaced by `value`, which broadcasts."""
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    positions, shape = _strided(x.shape, begin, end, strides, masks)
+    if 0 in shape:
+        return x
+    while value.ndim > len(shape) and value.shape[0] == 1:
+        value = reshape(value, value.shape[1:])
+    value = broadcast_to(value, shape)
+    while positions and positions[-1] == range(x.shape[len(positions) - 1]):
+        positions.pop()  # the axes that are written whole make up a row
+    if not positions:
+        return reshape(value, x.shape)
+    outer = x.shape[: len(positions)]
+    count = math.prod(outer)
+    rows = _take(reshape(iota(count), outer), positions)
+    updates = reshape(value, (*rows.shape, x.size // count))
+    return reshape(scatter(reshape(x, (count, x.size // count)), rows, updates), x.shape)
