@@ -1,0 +1,83 @@
+"""Crossed feature columns: in each row, every combination of one value from each column."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug import Array
+from tensorplug.lowering import host_op
+
+from ..bytestrings import STRING, one_string, string_vector
+from ..hashes import MASK, chain_fingerprints, fingerprints
+from ..partitions import SPARSE, check_range, sparse_rows
+from .sparse import check_sparse
+
+_COLUMNS = [
+    "indices: N * int64",
+    "values: list(sparse_types)",
+    "shapes: N * int64",
+    "dense_inputs: list(dense_types)",
+]
+
+
+def _cross(
+    indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array]
+) -> tuple[Array, list[Array], Array]:
+    """Return the result's indices, each column's value in every combination, and its shape."""
+    sizes = [*map(check_sparse, indices, values, shapes), *[list(x.shape) for x in dense]]
+    if not sizes or any(len(size) != 2 or size[0] != sizes[0][0] for size in sizes):
+        raise tp.Error(f"its columns must be matrices with one batch size, not {sizes}.")
+    batch = sizes[0][0]
+    tp.Limits.current().check_tensor((batch, len(sizes)), np.dtype(np.int64))
+    for index in indices:
+        check_range(index[:, 0], batch, "row")
+    counts = [np.bincount(index[:, 0], minlength=batch) for index in indices]
+    counts += [np.full(batch, x.shape[1]) for x in dense]
+    lengths = [math.prod(row) for row in np.transpose(counts).tolist()]
+    tp.Limits.current().check_tensor((sum(lengths), len(sizes) + 2), np.dtype(np.int64))
+    crossed, shape = sparse_rows(lengths)
+    rows, rest = crossed.T
+    picked = []
+    for column, count in zip([*values, *dense][::-1], counts[::-1], strict=True):
+        rest, choice = np.divmod(rest, count[rows])
+        picked.append(column.ravel()[(count.cumsum() - count)[rows] + choice])
+    return crossed, picked[::-1], shape
+
+
+def _joined(columns: list[Array], separator: bytes) -> Array:
+    texts = [x.tolist() if x.dtype == STRING else [b"%d" % n for n in x] for x in columns]
+    return string_vector([separator.join(row) for row in zip(*texts, strict=True)])
+
+
+@host_op(
+    "SparseCross",
+    role=SPARSE,
+    inputs=_COLUMNS,
+    outputs=["output_indices: int64", "output_values: out_type", "output_shape: int64"],
+)
+def sparse_cross(
+    *columns: list[Array], hashed_output: bool, num_buckets: int, hash_key: int
+) -> tuple[Array, Array, Array]:
+    indices, picked, shape = _cross(*columns)
+    if not hashed_output:
+        return indices, _joined(picked, b"_X_"), shape
+    words = [fingerprints(x.tolist()) if x.dtype == STRING else x.astype(np.uint64) for x in picked]
+    hashes = reduce(chain_fingerprints, words, np.full(len(indices), hash_key & MASK, np.uint64))
+    return indices, (hashes % np.uint64(num_buckets or MASK >> 1)).view(np.int64), shape
+
+
+@host_op(
+    "SparseCrossV2",
+    role=SPARSE,
+    inputs=[*_COLUMNS, "sep: string"],
+    outputs=["output_indices: int64", "output_values: string", "output_shape: int64"],
+)
+def sparse_cross_v2(
+    indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], sep: Array
+) -> tuple[Array, Array, Array]:
+    crossed, picked, shape = _cross(indices, values, shapes, dense)
+    return crossed, _joined(picked, one_string(sep, "its separator")), shape
