@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 import tensorplug as tp
-from tensorplug.lowering import Value, cast, conv, full, index, op, pad, reshape
+from tensorplug.lowering import Value, cast, conv, full, index, op, pad, reshape, slice_axis
 
 from ..numeric import REAL, require, require_rank, widen
 from ..windows import Layout, Slide
@@ -140,3 +140,54 @@ def conv_nd(
         raise tp.Error(f"the input {x.shape} is not {groups} groups for the filter {w.shape}.")
     result = _convolution(images, w, layout, strides, padding, explicit_paddings, dilations)
     return reshape(result, batch + result.shape[1:])
+
+
+@op(
+    "_DilatedConv2D",
+    inputs=["input", "filter", "paddings: Tpaddings", "crops: Tcrops"],
+    outputs=["output"],
+)
+def dilated_conv_2d(
+    x: Value,
+    w: Value,
+    paddings: Value,
+    crops: Value,
+    *,
+    block_shape: Sequence[int],
+    unit_axis: int,
+    depthwise: bool,
+) -> Value:
+    """SpaceToBatchND, a VALID convolution and BatchToSpaceND, as the `space_to_batch` pass joins.
+
+    If `unit_axis` is not 0, the input lacks that axis of an image, and so does the result.
+    """
+    pairs = (len(block_shape), 2)
+    if paddings.shape != pairs or crops.shape != pairs or min(paddings.ints() + crops.ints()) < 0:
+        raise tp.Error(f"its paddings and crops must have the shape {pairs}, and not be negative.")
+    require_rank(require(x, REAL), 3 if unit_axis else 4, "input")
+    axes = list(
+        zip(block_shape, paddings.concrete().tolist(), crops.concrete().tolist(), strict=True)
+    )
+    if len(axes) == 1:
+        axes.insert(0 if unit_axis == 1 else 1, (1, (0, 0), (0, 0)))
+    if unit_axis:
+        x = index(x, *[slice(None)] * unit_axis, None)
+    w = as_grouped(w, x.shape[3]) if depthwise else require_rank(w, 4, "filter")
+    slides, kept = [], []
+    for size, taps, (block, pads, cuts) in zip(x.shape[1:3], w.shape[:2], axes, strict=True):
+        padded = size + sum(pads)
+        if padded % block or taps < 1 or padded - (taps - 1) * block < sum(cuts):
+            raise tp.Error(
+                f"an axis of {size} padded by {pads} must be a multiple of the block {block}, "
+                f"with room for {taps} taps and the crops {cuts}."
+            )
+        # What is cropped from the result need not be padded in the first place.
+        before, after = pads[0] - cuts[0], pads[1] - cuts[1]
+        slides.append(Slide(size, taps, 1, block, max(before, 0), max(after, 0)))
+        kept.append(slice(max(-before, 0), slides[-1].count - max(-after, 0)))
+    result = index(convolve(x, w, slides, count_groups(x.shape[3], w)), slice(None), *kept)
+    if not unit_axis:
+        return result
+    if result.shape[unit_axis] != 1:
+        raise tp.Error(f"the filter {w.shape} has more than one spatial axis.")
+    return slice_axis(result, unit_axis, 0)
