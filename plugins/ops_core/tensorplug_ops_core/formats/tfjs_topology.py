@@ -10,7 +10,7 @@ import numpy as np
 
 import tensorplug as tp
 
-from .tensors import VALUE_FIELDS, ListedTensors, frozen, from_bytes
+from .tensors import VALUE_FIELDS, ListedTensors, from_bytes, frozen
 from .type_numbers import ENUM_VALUES, type_of
 
 _KINDS = frozenset(["s", "i", "f", "b", "type", "shape", "tensor", "func", "placeholder"])
