@@ -126,7 +126,9 @@ def _fire(trace: Trace, step: Step, inputs: list[Any], controls: list[Any]) -> S
         if value is not DEAD and value.folded is not None and value.dtype == OBJECT:
             held = value.folded.value
             if type(held) is Ref and index not in call.keeps_ref:
-                inputs[index] = read_variable(held.variable)
+                is_data = index == 0 or handler.firing is Firing.ANY
+                if not (handler.forwards and held.aliases and is_data):
+                    inputs[index] = read_variable(held.variable)
     if handler.effect is not None:
         outputs = handler.effect(node, inputs)
     elif node.op in (ARGUMENT, RESULT):
