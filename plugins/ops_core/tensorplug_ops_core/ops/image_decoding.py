@@ -1,0 +1,108 @@
+"""Decoding images. As in TensorFlow, the content decides the format, whatever the op's name."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug import Array, DType
+from tensorplug.lowering import host_op
+
+from ..bytestrings import one_string
+from ..pictures import image_format, opened, read_bmp, read_gif, read_jpeg, read_png
+
+_DECODING = "decoding"
+_CONTENTS = ["contents: string"]
+_UINT8, _INT32 = DType("uint8"), DType("int32")
+
+
+def _converted(pixels: Array, dtype: DType) -> Array:
+    wanted = tp.as_dtype(dtype)
+    if dtype not in ("uint8", "uint16", "float32"):
+        raise tp.Error(f"its dtype must be uint8, uint16 or float32, not {dtype}.")
+    tp.Limits.current().check_tensor(pixels.shape, wanted)
+    if wanted.kind == "f":
+        return np.asarray(pixels * np.float32(1 / np.iinfo(pixels.dtype).max))
+    if wanted == pixels.dtype:
+        return pixels
+    return (pixels >> 8).astype(wanted) if dtype == "uint8" else pixels * np.uint16(257)
+
+
+def _file(contents: Array, channels: int, *formats: str) -> tuple[bytes, str]:
+    if channels not in (0, 1, 3, 4):
+        raise tp.Error(f"channels must be 0, 1, 3 or 4, not {channels}.")
+    file = one_string(contents, "its input")
+    found = image_format(file)
+    if formats and found not in formats:
+        raise tp.Error(f"it was given a {found.upper()} file. Use Decode{found} or DecodeImage.")
+    return file, found
+
+
+def _still(
+    contents: Array, channels: int, ratio: int = 1, *, smooth: bool = True, fast: bool = True
+) -> Array:
+    file, found = _file(contents, channels, "Jpeg", "Png", "Gif")
+    if found == "Jpeg":
+        return read_jpeg(file, channels, ratio, smooth=smooth, fast=fast)
+    if found == "Png":
+        return read_png(file, channels)
+    frames = read_gif(file, channels, first_only=False)
+    if len(frames) != 1:
+        raise tp.Error(f"the GIF has {len(frames)} frames. Use DecodeGif or DecodeImage.")
+    return np.asarray(frames[0])
+
+
+@host_op("DecodeJpeg", role=_DECODING, inputs=_CONTENTS, outputs=["image: uint8"])
+def decode_jpeg(
+    contents: Array,
+    *,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    dct_method: str = "",
+) -> Array:
+    if ratio not in (1, 2, 4, 8):
+        raise tp.Error(f"its ratio must be 1, 2, 4 or 8, not {ratio}.")
+    if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+        raise tp.Error(f"there is no dct_method {dct_method!r}.")
+    fast = dct_method != "INTEGER_ACCURATE"
+    if not fast and not fancy_upscaling:
+        raise tp.Error("INTEGER_ACCURATE without fancy_upscaling is not supported.")
+    return _converted(_still(contents, channels, ratio, smooth=fancy_upscaling, fast=fast), _UINT8)
+
+
+@host_op("ExtractJpegShape", role=_DECODING, inputs=_CONTENTS, outputs=["image_shape: output_type"])
+def extract_jpeg_shape(contents: Array, *, output_type: DType = _INT32) -> Array:
+    with opened(_file(contents, 0, "Jpeg")[0]) as image:
+        return np.array([image.height, image.width, image.layers], tp.as_dtype(output_type))
+
+
+@host_op("DecodePng", role=_DECODING, inputs=_CONTENTS, outputs=["image: dtype"])
+def decode_png(contents: Array, *, channels: int = 0, dtype: DType = _UINT8) -> Array:
+    return _converted(_still(contents, channels), dtype)
+
+
+@host_op("DecodeGif", role=_DECODING, inputs=_CONTENTS, outputs=["image: uint8"])
+def decode_gif(contents: Array) -> Array:
+    file, found = _file(contents, 3)
+    if found == "Gif":
+        return read_gif(file, 3, first_only=False)
+    return _converted(_still(contents, 3), _UINT8)[None]
+
+
+@host_op("DecodeBmp", role=_DECODING, inputs=_CONTENTS, outputs=["image: uint8"])
+def decode_bmp(contents: Array, *, channels: int = 0) -> Array:
+    return read_bmp(_file(contents, channels, "Bmp")[0], channels)
+
+
+@host_op("DecodeImage", role=_DECODING, inputs=_CONTENTS, outputs=["image: dtype"])
+def decode_image(
+    contents: Array, *, channels: int = 0, dtype: DType = _UINT8, expand_animations: bool = True
+) -> Array:
+    file, found = _file(contents, channels)
+    if found == "Gif":
+        frames = read_gif(file, channels, first_only=not expand_animations)
+        pixels = frames if expand_animations else frames[0]
+    else:
+        pixels = read_bmp(file, channels) if found == "Bmp" else _still(contents, channels)
+    return _converted(pixels, dtype)
