@@ -1,0 +1,307 @@
+"""Non-max suppression: keeping the best of each group of overlapping boxes."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug import Array
+from tensorplug.lowering import host_op
+
+from ..arguments import require_rank
+from .filtering import DATA_DEPENDENT_SHAPE
+
+Overlaps = Callable[[Array, Array], Array]
+"""Given chosen boxes and candidates, by index, the matrix of how much each pair overlaps."""
+
+_BLOCK = 128  # candidates settled at a time; a larger block compares more pairs in vain
+_NO_FLOOR = np.array(np.finfo(np.float32).min)
+_INPUTS = ["boxes", "scores", "max_output_size: int32"]
+_THRESHOLDS = ["iou_threshold: T_threshold", "score_threshold: T_threshold"]
+_SELECTED = "selected_indices: int32"
+
+
+def _scalar(value: Array, name: str) -> float:
+    require_rank(value, 0, name)
+    return float(value)
+
+
+def _count(value: Array, name: str, least: int = 0) -> int:
+    if _scalar(value, name) < least:
+        raise tp.Error(f"{name} must be at least {least}, and is {value}.")
+    return int(value)
+
+
+def _iou_limit(value: Array) -> float:
+    limit = _scalar(value, "iou_threshold")
+    if not 0 <= limit <= 1:
+        raise tp.Error(f"iou_threshold must be in [0, 1], and is {limit}.")
+    return limit
+
+
+def _intersection_over_union(boxes: Array, scores: Array) -> Overlaps:
+    if scores.ndim != 1 or boxes.shape != (scores.size, 4):
+        raise tp.Error(f"boxes {boxes.shape} must be four numbers for each score {scores.shape}.")
+    corners = boxes.T.astype(np.float32, copy=False)
+    table = np.empty((5, scores.size), np.float32)  # top, left, bottom, right, area
+    np.minimum(corners[:2], corners[2:], out=table[:2])
+    np.maximum(corners[:2], corners[2:], out=table[2:4])
+    area = (table[2] - table[0]) * (table[3] - table[1])
+    table[4] = np.where(area > 0, area, 1)  # a flat box meets nothing, and must not give 0 / 0
+
+    def overlaps(chosen: Array, candidates: Array) -> Array:
+        a, b = table.take(chosen, 1)[:, :, None], table.take(candidates, 1)[:, None]
+        sides = np.minimum(a[2:4], b[2:4])
+        sides -= np.maximum(a[:2], b[:2])
+        np.maximum(sides, 0, out=sides)
+        shared: Array = sides[0] * sides[1]
+        shared /= a[4] + b[4] - shared
+        return shared
+
+    return overlaps
+
+
+def _best_first(scores: Array, floor: float) -> Array:
+    passing = np.flatnonzero(scores > floor)
+    return passing[np.argsort(-scores[passing], kind="stable")]
+
+
+def _suppress(overlaps: Overlaps, scores: Array, most: int, limit: float, floor: float) -> Array:
+    """Choose boxes, best first, that overlap no chosen one by more than `limit`."""
+    order = _best_first(scores, floor)
+    chosen: list[int] = []
+    for start in range(0, len(order), _BLOCK):
+        if len(chosen) >= most:
+            break
+        block = order[start : start + _BLOCK]
+        if chosen:
+            block = block[~(overlaps(np.array(chosen), block) > limit).any(0)]
+        # Each row of clashes becomes the bits of an int, so a choice costs one Python operation.
+        clashes = np.packbits(overlaps(block, block) > limit, axis=1, bitorder="little")
+        rows, width, beaten = clashes.tobytes(), clashes.shape[1], 0
+        for place, box in enumerate(block.tolist()):
+            if not beaten >> place & 1:
+                chosen.append(box)
+                beaten |= int.from_bytes(rows[place * width : (place + 1) * width], "little")
+    return np.array(chosen[:most], np.int32)
+
+
+def _soften(
+    overlaps: Overlaps, scores: Array, most: int, floor: float, sigma: float
+) -> tuple[Array, Array]:
+    """Choose boxes, best first, with each choice lowering the scores of those it overlaps.
+
+    As in TensorFlow, a score is brought up to date only when its box comes to the front.
+    """
+    queue = [(-float(scores[box]), box, 0) for box in _best_first(scores, floor).tolist()]
+    chosen: list[int] = []
+    final: list[float] = []
+    while queue and len(chosen) < most:
+        key, box, seen = heapq.heappop(queue)
+        score = -key
+        if seen < len(chosen):
+            shared = overlaps(np.array(chosen[seen:][::-1]), np.array([box]))[:, 0]
+            weights = np.exp(np.float32(-0.5 / sigma) * shared * shared)
+            score = float(np.cumprod(np.append(score, weights).astype(scores.dtype))[-1])
+        if score == -key:
+            chosen.append(box)
+            final.append(score)
+        elif score > floor:
+            heapq.heappush(queue, (-score, box, len(chosen)))
+    return np.array(chosen, np.int32), np.array(final, scores.dtype)
+
+
+def _lengthened(x: Array, length: int) -> Array:
+    tp.Limits.current().check_tensor((length,), x.dtype)
+    return np.concatenate([x, np.zeros(length - len(x), x.dtype)])
+
+
+@host_op(
+    "NonMaxSuppressionV3",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[*_INPUTS, *_THRESHOLDS],
+    outputs=[_SELECTED],
+)
+def non_max_suppression_v3(
+    boxes: Array, scores: Array, most: Array, iou: Array, floor: Array
+) -> Array:
+    return _suppress(
+        _intersection_over_union(boxes, scores),
+        scores,
+        _count(most, "max_output_size"),
+        _iou_limit(iou),
+        _scalar(floor, "score_threshold"),
+    )
+
+
+@host_op(
+    "NonMaxSuppressionV2",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[*_INPUTS, _THRESHOLDS[0]],
+    outputs=[_SELECTED],
+)
+def non_max_suppression_v2(boxes: Array, scores: Array, most: Array, iou: Array) -> Array:
+    return non_max_suppression_v3(boxes, scores.astype(np.float32), most, iou, _NO_FLOOR)
+
+
+@host_op(
+    "NonMaxSuppression",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=["boxes: float32", "scores: float32", "max_output_size: int32"],
+    outputs=[_SELECTED],
+)
+def non_max_suppression(
+    boxes: Array, scores: Array, most: Array, *, iou_threshold: float = 0.5
+) -> Array:
+    return non_max_suppression_v2(boxes, scores, most, np.array(iou_threshold, np.float32))
+
+
+@host_op(
+    "NonMaxSuppressionV4",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[*_INPUTS, *_THRESHOLDS],
+    outputs=[_SELECTED, "valid_outputs: int32"],
+)
+def non_max_suppression_v4(
+    boxes: Array,
+    scores: Array,
+    most: Array,
+    iou: Array,
+    floor: Array,
+    *,
+    pad_to_max_output_size: bool = False,
+) -> tuple[Array, Array]:
+    chosen = non_max_suppression_v3(boxes, scores, most, iou, floor)
+    length = int(most) if pad_to_max_output_size else len(chosen)
+    return _lengthened(chosen, length), np.array(len(chosen), np.int32)
+
+
+@host_op(
+    "NonMaxSuppressionV5",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[*_INPUTS, "iou_threshold", "score_threshold", "soft_nms_sigma"],
+    outputs=[_SELECTED, "selected_scores", "valid_outputs: int32"],
+)
+def non_max_suppression_v5(
+    boxes: Array,
+    scores: Array,
+    most: Array,
+    iou: Array,
+    floor: Array,
+    soft_nms_sigma: Array,
+    *,
+    pad_to_max_output_size: bool = False,
+) -> tuple[Array, Array, Array]:
+    overlaps, limit = _intersection_over_union(boxes, scores), _iou_limit(iou)
+    count, least = _count(most, "max_output_size"), _scalar(floor, "score_threshold")
+    sigma = _scalar(soft_nms_sigma, "soft_nms_sigma")
+    if not sigma >= 0:
+        raise tp.Error(f"soft_nms_sigma must not be negative, and is {sigma}.")
+    if sigma:
+        chosen, final = _soften(overlaps, scores, count, least, sigma)
+    else:
+        chosen = _suppress(overlaps, scores, count, limit, least)
+        final = scores[chosen]
+    length = count if pad_to_max_output_size else len(chosen)
+    return _lengthened(chosen, length), _lengthened(final, length), np.array(len(chosen), np.int32)
+
+
+@host_op(
+    "NonMaxSuppressionWithOverlaps",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[
+        "overlaps: float32",
+        "scores: float32",
+        "max_output_size: int32",
+        "overlap_threshold: float32",
+        "score_threshold: float32",
+    ],
+    outputs=[_SELECTED],
+)
+def non_max_suppression_with_overlaps(
+    overlaps: Array, scores: Array, most: Array, limit: Array, floor: Array
+) -> Array:
+    if scores.ndim != 1 or overlaps.shape != scores.shape * 2:
+        raise tp.Error(f"overlaps {overlaps.shape} must pair up the scores {scores.shape}.")
+    return _suppress(
+        lambda chosen, candidates: overlaps[candidates, chosen[:, None]],
+        scores,
+        _count(most, "max_output_size"),
+        _scalar(limit, "overlap_threshold"),
+        _scalar(floor, "score_threshold"),
+    )
+
+
+def _detect(
+    boxes: Array, scores: Array, each: int, total: int, limit: float, floor: float
+) -> tuple[Array, Array]:
+    """Return the box and the class of one image's best detections."""
+    found, classes, best = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32)
+    peaks = np.fmax.reduce(scores, 0, initial=-np.inf)
+    for label in _best_first(peaks, floor).tolist():
+        # Once the list is full, only what beats its last entry matters, and that is few boxes.
+        least = floor if len(best) < total else float(np.nextafter(best[-1], np.float32(-np.inf)))
+        if peaks[label] <= least:
+            break
+        passing = np.flatnonzero(scores[:, label] > least)
+        own = scores[passing, label]
+        overlaps = _intersection_over_union(boxes[passing, min(label, boxes.shape[1] - 1)], own)
+        chosen = _suppress(overlaps, own, min(each, total), limit, least)
+        found, best = np.append(found, passing[chosen]), np.append(best, own[chosen])
+        classes = np.append(classes, np.full(len(chosen), label))
+        kept = np.lexsort((classes, -best))[:total]
+        found, classes, best = found[kept], classes[kept], best[kept]
+    return found, classes
+
+
+@host_op(
+    "CombinedNonMaxSuppression",
+    role=DATA_DEPENDENT_SHAPE,
+    inputs=[
+        "boxes: float32",
+        "scores: float32",
+        "max_output_size_per_class: int32",
+        "max_total_size: int32",
+        "iou_threshold: float32",
+        "score_threshold: float32",
+    ],
+    outputs=[
+        "nmsed_boxes: float32",
+        "nmsed_scores: float32",
+        "nmsed_classes: float32",
+        "valid_detections: int32",
+    ],
+)
+def combined_non_max_suppression(
+    boxes: Array,
+    scores: Array,
+    most_per_class: Array,
+    most: Array,
+    iou: Array,
+    floor: Array,
+    *,
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
+) -> tuple[Array, Array, Array, Array]:
+    require_rank(scores, 3, "scores")
+    batch, count, classes = scores.shape
+    if boxes.shape not in ((batch, count, 1, 4), (batch, count, classes, 4)):
+        raise tp.Error(
+            f"boxes must have the shape ({batch}, {count}, 1 or {classes}, 4), not {boxes.shape}."
+        )
+    each = _count(most_per_class, "max_output_size_per_class", least=1)
+    total = _count(most, "max_total_size", least=1)
+    total = min(total, each * classes) if pad_per_class else total
+    limit, least = _iou_limit(iou), _scalar(floor, "score_threshold")
+    tp.Limits.current().check_tensor((batch, total, 4), boxes.dtype)
+    corners, valid = np.zeros((batch, total, 4), np.float32), np.zeros(batch, np.int32)
+    final, labels = np.zeros((2, batch, total), np.float32)
+    for image in range(batch):
+        found, label = _detect(boxes[image], scores[image], each, total, limit, least)
+        valid[image] = n = len(found)
+        corners[image, :n] = boxes[image, found, np.minimum(label, boxes.shape[2] - 1)]
+        final[image, :n], labels[image, :n] = scores[image, found, label], label
+    return corners.clip(0, 1) if clip_boxes else corners, final, labels, valid
