@@ -10,7 +10,7 @@ import tensorplug as tp
 from tensorplug import Array, DType
 from tensorplug.lowering import host_op, normalize_axis
 
-from ..arguments import INT32, require_rank
+from ..arguments import INT32, require_least_rank, require_rank
 
 DATA_DEPENDENT_SHAPE = "its output's shape depends on the data"
 _UNIQUE = ["y", "idx: out_idx"]
@@ -20,8 +20,7 @@ _MOST_HASHED = 256  # for more numbers than this, sorting beats a dict
 
 @host_op("Where", role=DATA_DEPENDENT_SHAPE, inputs=["input"], outputs=["index: int64"])
 def where_true(x: Array) -> Array:
-    if x.ndim == 0:
-        return np.zeros((int(bool(x)), 0), np.int64)
+    require_least_rank(x, 1, "input")
     flat = np.flatnonzero(x)
     tp.Limits.current().check_tensor((flat.size, x.ndim), np.dtype(np.int64))
     found = np.empty((flat.size, x.ndim), np.int64)

@@ -6,7 +6,7 @@ import tensorplug as tp
 from tensorplug import Array
 from tensorplug.lowering import Value, as_indices, concat, op, reshape, scatter
 
-from ..arguments import checked_indices, int_vector, measured, require_least_rank, require_rank
+from ..arguments import checked_indices, int_vector, measured, require_least_rank
 from .filling import zeros
 from .gather import as_rows
 
@@ -56,16 +56,6 @@ def tensor_scatter(
     kind = node.op.removeprefix("TensorScatter")
     updates = -updates if kind == "Sub" else updates
     return scatter_nd_into(tensor, indices, updates, _COMBINED_BY[kind], bad_indices_policy)
-
-
-@op(["InplaceUpdate", "InplaceAdd", "InplaceSub"], inputs=["x", "i: int32", "v"], outputs=["y"])
-def inplace(x: Value, rows: Value, updates: Value, *, node: tp.Node) -> Value:
-    """Only the result is changed, not `x`. Rows wrap around."""
-    require_least_rank(x, 1, "x")
-    require_rank(rows, 1, "i")
-    kind = node.op.removeprefix("Inplace")
-    updates = -updates if kind == "Sub" else updates
-    return scatter(x, rows % max(x.shape[0], 1), updates, _COMBINED_BY[kind])
 
 
 def _stitched_length(*indices: Array) -> list[int]:

@@ -42,15 +42,11 @@ def _sorted_count(ids: Array) -> list[int]:
     return [int(ids[-1]) + 1 if ids.size else 0]
 
 
-def _one_id_a_row(data: Value, ids: Value) -> None:
+@op([f"Segment{kind}" for kind in (*_REDUCTIONS, "Mean")], inputs=_INPUTS, outputs=["output"])
+def segment(data: Value, ids: Value, *, node: tp.Node) -> Value:
     require_least_rank(data, 1, "data")
     if ids.shape != data.shape[:1]:
         raise tp.Error(f"segment_ids {ids.shape} must have one id for each row of {data.shape}.")
-
-
-@op([f"Segment{kind}" for kind in (*_REDUCTIONS, "Mean")], inputs=_INPUTS, outputs=["output"])
-def segment(data: Value, ids: Value, *, node: tp.Node) -> Value:
-    _one_id_a_row(data, ids)
     (count,) = measured(_sorted_count, 1, ids)
     kind, ids = node.op.removeprefix("Segment").lower(), as_indices(ids)
     how = "sum" if kind == "mean" else kind
@@ -72,30 +68,19 @@ def _finite_identity(how: str, dtype: np.dtype[Any]) -> Any:
     return np.nextafter(np.array(start, dtype), np.zeros((), dtype))
 
 
-def _counted(data: Value, ids: Value, num_segments: Value, kind: str) -> Value:
+@op(
+    [f"UnsortedSegment{kind}" for kind in _REDUCTIONS],
+    inputs=[*_INPUTS, "num_segments: Tnumsegments"],
+    outputs=["output"],
+)
+def unsorted_segment(data: Value, ids: Value, num_segments: Value, *, node: tp.Node) -> Value:
     count = int_scalar(num_segments, "num_segments", least=0)
     if data.shape[: ids.ndim] != ids.shape:
-        raise tp.Error(
-            f"the shape of data, {data.shape}, must start with that of ids, {ids.shape}."
-        )
-    ids, how = as_indices(ids), kind.lower()
+        raise tp.Error(f"data {data.shape} must start with the shape of segment_ids, {ids.shape}.")
+    ids, how = as_indices(ids), node.op.removeprefix("UnsortedSegment").lower()
     if data.size:  # rows with a negative id are left out
         check(ids < count, f"segment id {{}} is not in [0, {count}).", ids)
     return _reduce_rows(data, ids, count, how, _finite_identity(how, data.dtype))
-
-
-_COUNTED = [*_INPUTS, "num_segments: Tnumsegments"]
-
-
-@op([f"UnsortedSegment{kind}" for kind in _REDUCTIONS], inputs=_COUNTED, outputs=["output"])
-def unsorted_segment(data: Value, ids: Value, num_segments: Value, *, node: tp.Node) -> Value:
-    return _counted(data, ids, num_segments, node.op.removeprefix("UnsortedSegment"))
-
-
-@op([f"Segment{kind}V2" for kind in _REDUCTIONS], inputs=_COUNTED, outputs=["output"])
-def segment_v2(data: Value, ids: Value, num_segments: Value, *, node: tp.Node) -> Value:
-    _one_id_a_row(data, ids)
-    return _counted(data, ids, num_segments, node.op.removeprefix("Segment").removesuffix("V2"))
 
 
 def _count(values: Value, size: Value, weights: Value, rows: int, binary: bool = False) -> Value:
