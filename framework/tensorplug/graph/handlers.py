@@ -41,6 +41,8 @@ class NodeHandler:
 
     Without one, the op's lowering is used.
     """
+    forwards: bool = False
+    """Whether the node hands its data on untouched, so that an aliasing `Ref` need not be read."""
     frame: Callable[[Node], tuple[str, bool]] | None = None
     """For ENTER: the frame's name, and whether every iteration sees the value."""
     channel: Callable[[Node], Hashable] | None = None

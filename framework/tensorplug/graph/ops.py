@@ -123,7 +123,8 @@ class OpDef:
         lists = [arg for arg in self.inputs if arg.is_list]
         if not lists and len(items) == len(self.inputs):
             return list(items)
-        lengths = [arg.length(attributes) for arg in self.inputs]
+        given = {**self.defaults, **attributes} if self.defaults else attributes
+        lengths = [arg.length(given) for arg in self.inputs]
         spare = len(items) - sum(n for n in lengths if n is not None)
         share = max(spare, 0) // max(lengths.count(None), 1)
         grouped: list[T | list[T]] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..backend.handles import Handle, signature, to_host, unfrozen
@@ -27,28 +28,31 @@ class Variable(Opaque):
 
 
 class Ref(Opaque):
-    """Is read on its way into any input that is not declared `ref(...)`."""
+    """Is read on its way into any input that is not declared `ref(...)`.
 
-    def __init__(self, variable: Variable) -> None:
-        self.variable = variable
+    One that `aliases` also passes unread through nodes that only forward it. TensorFlow updates a
+    variable's memory in place, so what went through an Identity earlier still shows the update.
+    """
+
+    def __init__(self, variable: Variable, aliases: bool = True) -> None:
+        self.variable, self.aliases = variable, aliases
 
 
-def _enter(variable: Variable) -> Trace:
+def _enter() -> Trace:
     trace = current()
     if trace.has_called_out:
         raise NotYetKnown
-    if not trace.uses_variables:
-        trace.uses_variables = True
+    if not trace.variables:  # once for each stretch, or near enough
         scope = trace.scope
         trace.guard("epoch", lambda _: scope.epoch)
     return trace
 
 
 def is_initialized(variable: Variable) -> bool:
-    trace = _enter(variable)
+    trace = _enter()
     if variable in trace.variables:
         return True
-    if variable.handle is None:  # once set, it stays set
+    if variable.handle is None:  # only emptying it, which starts an epoch, unsets it again
         trace.guard(("unset", variable), lambda _: variable.handle is None)
     return variable.handle is not None
 
@@ -59,28 +63,43 @@ def read_variable(variable: Variable) -> Value:
         raise Error(f"the variable '{variable.name}' has no value yet. Run its initializer first.")
     trace = current()
     if variable not in trace.variables:
-        if trace.optimize and variable._refolds < _MOST_REFOLDS:
+        is_weight = variable._refolds < _MOST_REFOLDS and not isinstance(variable.handle, Opaque)
+        if trace.optimize and is_weight:  # a snapshot, so threads need no lock to use it
             variable._folded = variable._folded or Constant(to_host(variable.handle))
             value = from_constant(variable._folded)
         else:
+            trace.uses_variables = True
             trace.guard(variable, lambda _: signature(variable.handle))
             value = trace.adopt(Value(), variable.handle, lambda _: variable.handle)
         trace.variables[variable] = value
     return trace.variables[variable]
 
 
-def assign_variable(variable: Variable, value: Value) -> None:
-    trace = _enter(variable)
+def assign_variable(
+    variable: Variable, value: Value | None, admit: Callable[[Handle, Handle], None] | None = None
+) -> None:
+    """Set a variable, or empty it with None.
+
+    `admit(old, new)` may refuse the change by raising. It sees handles when the plan runs, so
+    the plan need not know their shapes; `old` is None if the variable is empty.
+    """
+    trace = _enter()
+    trace.uses_variables = True
     scope = trace.scope
     if variable in trace.variables:  # it is read and written together: state, not a weight
         variable._refolds = _MOST_REFOLDS
 
-    def assign(_: Any, handle: Handle) -> None:
+    def assign(_: Any, handle: Handle = None) -> None:
+        if admit is not None:
+            admit(variable.handle, handle)
         variable.handle = unfrozen(handle)
-        if variable._folded is not None:
+        if variable._folded is not None or handle is None:
             variable._folded = None
             variable._refolds += 1
             scope.epoch += 1
 
-    record_call(Kind.RUNTIME, assign, [value], 0, "state", True)
-    trace.variables[variable] = value
+    record_call(Kind.RUNTIME, assign, [] if value is None else [value], 0, "state", True)
+    if value is None:
+        trace.has_called_out = True
+    else:
+        trace.variables[variable] = value

@@ -85,12 +85,15 @@ class _Scheduler:
         handlers = {cls: handler_for(cls) for cls in {node.node_class for node in nodes}}
         self.steps = {node: Step(node, handlers[node.node_class]) for node in nodes}
         self.sources = {node: list(_sources(node, senders)) for node in nodes}
-        self.roots = [*(node for node in body.sink.in_nodes if node.id > 1), *nodes]
+        wanted = [n.input_node(0) if n.op == RESULT else n for n in body.sink.in_nodes if n.id > 1]
+        self.roots = [*wanted, *nodes]
         self.root = Frame("", None)
         self.runs_in: dict[Node, Frame] = {}
         self.delivers_to: dict[Node, Frame] = {}
         self.members: dict[Frame, list[Node]] = defaultdict(list)
         self.entrances: dict[Frame, list[Node]] = defaultdict(list)
+        self.loops: dict[Frame, list[Frame]] = defaultdict(list)
+        self.positions: dict[Node | Frame, int] = {}
 
     def schedule(self) -> Schedule:
         self._assign_frames()
@@ -101,7 +104,7 @@ class _Scheduler:
         ends: dict[str, dict[int, int]] = {ARGUMENT: {}, RESULT: {}}
         for node, step in self.steps.items():
             if node.op == ARGUMENT:
-                step.inputs = [self.root.slot((node, ARGUMENT), self._positions[node])]
+                step.inputs = [self.root.slot((node, ARGUMENT), self.positions[node])]
                 ends[ARGUMENT][node.attrs["index"]] = step.inputs[0]
             elif node.op == RESULT:
                 source = node.input_node(0)
@@ -134,6 +137,8 @@ class _Scheduler:
                 name = handler.frame(node)[0]
                 target = children.setdefault((frame, name), Frame(name, frame, frame.depth + 1))
                 Limits.current().check("max_nesting", target.depth, "the nesting of loops")
+                if target not in self.entrances:
+                    self.loops[frame].append(target)
                 self.entrances[target].append(node)
             elif handler.flow in _TRAVELLING:
                 if frame.parent is None:
@@ -160,14 +165,15 @@ class _Scheduler:
             name = next(item.name for item in cycle if isinstance(item, Frame))
             raise Error(f"An input of the loop '{name}' depends on one of that loop's results.")
 
-        items: list[Node | Frame] = list(self.members[frame])
-        if loops := [child for child in self.entrances if child.parent is frame]:
-            items = post_order([*items, *loops], earlier, refuse)
+        items: list[Node | Frame] = [node for node in self.members[frame] if node.op != RESULT]
+        if frame in self.loops:
+            items = post_order([*items, *self.loops[frame]], earlier, refuse)
+        # Last, so that a fetched reference shows what the run leaves in its variable.
+        items += [node for node in self.members[frame] if node.op == RESULT]
+        self.positions.update(zip(items, range(len(items)), strict=True))
         frame.steps = [self.steps[item] if isinstance(item, Node) else item for item in items]
 
     def _number(self, frame: Frame) -> None:
-        if frame is self.root:
-            self._positions = {s.node: i for i, s in enumerate(frame.steps) if isinstance(s, Step)}
         for position, step in enumerate(frame.steps):
             if isinstance(step, Step):
                 for source, port in self.sources[step.node]:
@@ -184,7 +190,7 @@ class _Scheduler:
         arrived = frame.slot((source, port, flow), position)
         if port not in producer.outputs:
             if flow is Flow.ENTER and producer.handler.frame is not None:
-                sent = home.slot((source, port), home.steps.index(frame))
+                sent = home.slot((source, port), self.positions[frame])
                 frame.enters.append((sent, arrived, producer.handler.frame(source)[1]))
             else:
                 sent = home.slot((source, port), FOREVER)

@@ -11,8 +11,14 @@ from tensorplug.lowering import DEAD, Value, constant, host_call
 
 
 def _switch(node: tp.Node, inputs: list[Value]) -> list[Any]:
-    data, predicate = inputs
-    return [DEAD, data] if predicate.item() else [data, DEAD]
+    data, selector = inputs
+    if selector.shape:
+        raise tp.Error(f"its second input must be a scalar, and has the shape {selector.shape}.")
+    count = node.num_outputs or 1
+    taken = int(selector.item() if node.op == "_SwitchN" else bool(selector.item()))
+    outputs: list[Any] = [DEAD] * count
+    outputs[taken if 0 <= taken < count else -1] = data
+    return outputs
 
 
 def _merge(node: tp.Node, inputs: list[Any]) -> list[Value]:
@@ -61,11 +67,11 @@ def _receiver(op: str) -> NodeHandler:
 _BY_LOWERING = NodeHandler()
 
 HANDLERS = {
-    NodeClass.SWITCH: NodeHandler(effect=_switch),
-    NodeClass.MERGE: NodeHandler(firing=Firing.ANY, effect=_merge),
-    NodeClass.ENTER: NodeHandler(flow=Flow.ENTER, frame=_frame),
-    NodeClass.EXIT: NodeHandler(flow=Flow.EXIT),
-    NodeClass.NEXT_ITERATION: NodeHandler(flow=Flow.NEXT),
+    NodeClass.SWITCH: NodeHandler(effect=_switch, forwards=True),
+    NodeClass.MERGE: NodeHandler(firing=Firing.ANY, effect=_merge, forwards=True),
+    NodeClass.ENTER: NodeHandler(flow=Flow.ENTER, frame=_frame, forwards=True),
+    NodeClass.EXIT: NodeHandler(flow=Flow.EXIT, forwards=True),
+    NodeClass.NEXT_ITERATION: NodeHandler(flow=Flow.NEXT, forwards=True),
     NodeClass.LOOP_COND: _BY_LOWERING,
     NodeClass.CONTROL_TRIGGER: NodeHandler(firing=Firing.ALWAYS),
     NodeClass.SEND: _sender("_Send"),
@@ -74,7 +80,7 @@ HANDLERS = {
     NodeClass.HOST_RECV: _receiver("_HostRecv"),
     NodeClass.CONSTANT: NodeHandler(make=_make_constant),
     NodeClass.VARIABLE: _BY_LOWERING,
-    NodeClass.IDENTITY: _BY_LOWERING,
+    NodeClass.IDENTITY: NodeHandler(forwards=True),
     NodeClass.GET_SESSION_HANDLE: _BY_LOWERING,
     NodeClass.GET_SESSION_TENSOR: _BY_LOWERING,
     NodeClass.DELETE_SESSION_TENSOR: _BY_LOWERING,

@@ -19,6 +19,12 @@ from tensorplug.lowering import Value, op
     node_class=NodeClass.SWITCH,
 )
 @op(
+    "_SwitchN",
+    inputs=["data", "output_index: int32"],
+    outputs=["outputs: num_outs * T"],
+    node_class=NodeClass.SWITCH,
+)
+@op(
     "Merge",
     inputs=["inputs: N * T"],
     outputs=["output", "value_index: int32"],

@@ -4,4 +4,6 @@ from collections.abc import Callable
 
 import tensorplug as tp
 
-PASSES: list[Callable[[tp.Graph], None]] = []
+from .inline_calls import inline_calls
+
+PASSES: list[Callable[[tp.Graph], None]] = [inline_calls]
