@@ -6,9 +6,13 @@ Every `register` also takes `replace=True`, to take over a name that another plu
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
+
+if TYPE_CHECKING:
+    from ..backend.storage import DataId
+    from ..dtypes import Array
 
 PLUGIN_API = 1
 """A plugin module that sets `TENSORPLUG_API` higher than this is refused."""
@@ -51,3 +55,19 @@ def tensorplug_register_formats(register: Register) -> None:
 @hookspec
 def tensorplug_conformance_cases() -> Iterable[Any]:  # type: ignore[empty-body]
     """Return `tensorplug.conformance.Case`s for every backend to be tested on."""
+
+
+class StorageHooks:
+    """A backend's methods: checked against these when it is made, and then called directly."""
+
+    @hookspec
+    def write(self, data_id: DataId, values: Array) -> None:
+        """Store a copy of `values`."""
+
+    @hookspec
+    def read_sync(self, data_id: DataId) -> Any:
+        """Return the stored values as an array that the caller owns."""
+
+    @hookspec
+    async def read(self, data_id: DataId) -> Any:
+        """Return what `read_sync` does, without blocking."""
