@@ -5,5 +5,6 @@ from collections.abc import Callable
 import tensorplug as tp
 
 from .inline_calls import inline_calls
+from .space_to_batch import space_to_batch
 
-PASSES: list[Callable[[tp.Graph], None]] = [inline_calls]
+PASSES: list[Callable[[tp.Graph], None]] = [inline_calls, space_to_batch]
