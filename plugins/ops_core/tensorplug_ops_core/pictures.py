@@ -158,13 +158,13 @@ def read_png(contents: bytes, channels: int) -> Array:
         clear = image.info.get("transparency")
         if colour == _PNG_PALETTE:
             channels = channels or (3 if clear is None else 4)
-            pixels = _pixels(image, "RGBA")
+            pixels = _pixels(image, "RGB" if clear is None else "RGBA")
         else:
             channels = channels or _PNG_CHANNELS[colour]
             mode = "L" if colour == _PNG_GREY else None
             pixels = _deep_png(contents, image, colour) if depth == 16 else _pixels(image, mode)
     opaque = np.iinfo(pixels.dtype).max
-    alpha: Array | int = opaque
+    alpha: Array | int = (1 << depth) - 1  # TensorFlow does not scale this up from under 8 bits
     if pixels.shape[2] in (2, 4):
         pixels, alpha = pixels[..., :-1], pixels[..., -1]
     elif clear is not None:
@@ -195,6 +195,8 @@ def read_gif(contents: bytes, channels: int, *, first_only: bool) -> Array:
 
 def read_bmp(contents: bytes, channels: int) -> Array:
     """Decode a BMP as TensorFlow does: the stored bytes, with no palette applied."""
+    if channels not in (0, 3, 4):
+        raise tp.Error(f"channels must be 0, 3 or 4 for a BMP, not {channels}.")
     with opened(contents) as image:
         start, _, width, height, _, bits, packing = struct.unpack_from("<IIiiHHI", contents, 10)
         if bits not in (8, 24, 32) or packing in (1, 2) or image.size != (width, abs(height)):
@@ -203,7 +205,5 @@ def read_bmp(contents: bytes, channels: int) -> Array:
         rows = np.frombuffer(contents, np.uint8, abs(height) * stride, start).reshape(-1, stride)
     pixels = rows[:: -1 if height > 0 else 1, : width * stored].reshape(-1, width, stored)
     channels = channels or stored
-    if channels == 1 and stored > 1:
-        raise tp.Error("cannot decode a colour BMP to one channel.")
     pixels = pixels[..., [0, 0, 0] if stored == 1 else [2, 1, 0, 3][:stored]]
     return (_with_alpha(pixels, 255) if stored < channels == 4 else pixels)[..., :channels]

@@ -16,16 +16,17 @@ _CONTENTS = ["contents: string"]
 _UINT8, _INT32 = DType("uint8"), DType("int32")
 
 
-def _converted(pixels: Array, dtype: DType) -> Array:
+def _converted(pixels: Array, dtype: DType, found: str = "Png") -> Array:
     wanted = tp.as_dtype(dtype)
     if dtype not in ("uint8", "uint16", "float32"):
         raise tp.Error(f"its dtype must be uint8, uint16 or float32, not {dtype}.")
     tp.Limits.current().check_tensor(pixels.shape, wanted)
-    if wanted.kind == "f":
-        return np.asarray(pixels * np.float32(1 / np.iinfo(pixels.dtype).max))
-    if wanted == pixels.dtype:
-        return pixels
-    return (pixels >> 8).astype(wanted) if dtype == "uint8" else pixels * np.uint16(257)
+    if dtype == "uint8":
+        return pixels if pixels.dtype == wanted else (pixels >> 8).astype(wanted)
+    if pixels.dtype == np.uint8 and (found == "Png" or dtype == "uint16"):
+        # TensorFlow repeats a PNG's byte in the low half, and leaves that zero for the others.
+        pixels = pixels.astype(np.uint16) * (257 if found == "Png" else 256)
+    return pixels if dtype == "uint16" else pixels * np.float32(1 / np.iinfo(pixels.dtype).max)
 
 
 def _file(contents: Array, channels: int, *formats: str) -> tuple[bytes, str]:
@@ -79,7 +80,7 @@ def extract_jpeg_shape(contents: Array, *, output_type: DType = _INT32) -> Array
 
 @host_op("DecodePng", role=_DECODING, inputs=_CONTENTS, outputs=["image: dtype"])
 def decode_png(contents: Array, *, channels: int = 0, dtype: DType = _UINT8) -> Array:
-    return _converted(_still(contents, channels), dtype)
+    return _converted(_still(contents, channels), dtype, _file(contents, channels)[1])
 
 
 @host_op("DecodeGif", role=_DECODING, inputs=_CONTENTS, outputs=["image: uint8"])
@@ -105,4 +106,4 @@ def decode_image(
         pixels = frames if expand_animations else frames[0]
     else:
         pixels = read_bmp(file, channels) if found == "Bmp" else _still(contents, channels)
-    return _converted(pixels, dtype)
+    return _converted(pixels, dtype, found)

@@ -136,8 +136,8 @@ def _categories(source: _Source, logits: Value, samples: Value, dtype: DType) ->
         found = [row.searchsorted(at, "right") for row, at in zip(totals, drawn, strict=True)]
         return np.array(found, spec.dtype)
 
-    rounded = (count + 3) // 4 * 4 * (2 if logits.dtype == np.float64 else 1)
-    return source.draw(sample, spec, logits.shape[0] * rounded * BLOCKS_PER_VALUE, logits)
+    words = 2 * logits.shape[0] * math.ceil(count / 4) * 4
+    return source.draw(sample, spec, words * BLOCKS_PER_VALUE, logits)
 
 
 def _shuffled(source: _Source, x: Value) -> Value:

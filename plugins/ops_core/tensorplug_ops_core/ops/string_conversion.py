@@ -83,13 +83,10 @@ def _show(x: Any, edge: int, depth: int = 0) -> bytes:
     """Print nested brackets, with `edge` items at each end of an axis."""
     if not isinstance(x, np.ndarray):
         return _show_element(x)
-    if 0 < edge < len(x) - edge:
-        first, last = ([_show(y, edge, depth + 1) for y in end] for end in (x[:edge], x[-edge:]))
-        items = [*first, b"...", *last]
-    else:
-        items = [_show(y, edge, depth + 1) for y in x]
     gap = b"\n" * (x.ndim - 1) + b" " * (depth + 1) if x.ndim > 1 else b" "
-    return b"[%b]" % gap.join(items)
+    head = gap.join([_show(y, edge, depth + 1) for y in x[:edge]])
+    tail = [gap + _show(y, edge, depth + 1) for y in x[max(edge, len(x) - edge) :]]
+    return b"[%b%b%b]" % (head, gap + b"..." if len(x) > 2 * edge else b"", b"".join(tail))
 
 
 @op("StringFormat", inputs=["inputs: list(T)"], outputs=["output: string"], host=STRINGS)
@@ -101,9 +98,7 @@ def string_format(
         raise tp.Error(f"its template needs a {placeholder!r} for each of {len(values)} inputs.")
 
     def show(x: Array) -> bytes:
-        if not x.size:
-            return b"[]"
-        return bytes(x.item()) if x.dtype == STRING and not x.ndim else _show(x[()], summarize)
+        return _show(x[()], x.size if summarize < 0 else min(summarize, x.size))
 
     def fill_in(*arrays: Array) -> bytes:
         return literals[0] + b"".join(map(bytes.__add__, map(show, arrays), literals[1:]))

@@ -83,6 +83,8 @@ def _cut_bytes(text: bytes, position: int, length: int) -> bytes:
 def _cut_characters(text: bytes, position: int, length: int) -> bytes:
     starts = [i for i, byte in enumerate(text) if i == 0 or byte & 0xC0 != 0x80]
     first = _first_position(text, position, len(starts))
+    if position < 0 and length < 0:
+        raise tp.Error("a position from the end needs a length that is not negative.")
     starts.append(len(text))
     return text[starts[first] : starts[min(first + max(length, 0), len(starts) - 1)]]
 
