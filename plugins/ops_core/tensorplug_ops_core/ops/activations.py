@@ -71,6 +71,7 @@ def relu6(x: Value) -> Value:
 
 @_activation("LeakyRelu")
 def leaky_relu(x: Value, *, alpha: float = 0.2) -> Value:
+    alpha = float(np.float32(alpha))  # an attribute is float32 even when the tensor is float64
     if 0 < alpha < 1:  # the same numbers, without a choice for each element
         return maximum(require(x, FLOAT), x * alpha)
     return where(require(x, FLOAT) > 0, x, x * alpha)
