@@ -10,7 +10,8 @@ from .decoding import Decoder
 from .detection import HEAD_SIZE, message_kind
 from .messages import read_message
 from .metagraph import read_meta_graph
-from .mistaken import describe_file, describe_folder
+from .mistaken import EARLY_TFJS, describe_file, describe_folder
+from .opening import enter
 
 
 def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
@@ -21,9 +22,11 @@ def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
     kind = message_kind(head)
     if kind is None:
         raise tp.Error(f"{path} {describe_file(path, head)}")
-    folder = tp.ModelFolder(path.parent, options.follow_links)
+    if path.name == "tensorflowjs_model.pb":
+        raise tp.Error(f"{path} {EARLY_TFJS}")
+    folder, path = enter(path, None, options)
     message, lifted = read_message(path, kind)
-    decoder, path = Decoder(path, lifted), folder.root / path.name
+    decoder = Decoder(path, lifted)
     if kind == "GraphDef":
         return tp.ModelFile("graphdef", decoder.graph(message), folder, files=[path])
     # A Saver writes model.ckpt.meta beside model.ckpt.index.

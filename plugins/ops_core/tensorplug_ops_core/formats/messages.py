@@ -16,6 +16,9 @@ from .opening import damaged, open_part
 from .schema import message_class, pool
 from .wire import ROUTES, read_without_weights
 
+_KNOWN_ESCAPES = r"0-7abfnrtvxuU\\'\""
+_ESCAPE = rf"\\(?:[{_KNOWN_ESCAPES}]|(.))"  # captures an escape that Python's parser lacks
+
 
 def parse(kind: str, data: bytes) -> Any:
     """Parse a message of the lean schema."""
@@ -43,13 +46,14 @@ def read_message(path: Path, kind: str) -> tuple[Any, list[bytes]]:
 def _text_to_binary(path: Path, kind: str, data: bytes) -> bytes:
     from google.protobuf import text_format
 
-    # Bytes that are not UTF-8 may stand bare in a string; Python's parser wants them escaped.
-    text = re.sub("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) - 0xDC00:o}", decode_text(data))
     message = message_class(kind, lean=False)()
     try:
         # A GraphDef's schema is whole, so an unknown field there is a slip of the hand.
         text_format.Parse(
-            text, message, allow_unknown_field=kind != "GraphDef", descriptor_pool=pool(False)
+            _for_python(decode_text(data)),
+            message,
+            allow_unknown_field=kind != "GraphDef",
+            descriptor_pool=pool(False),
         )
     except RecursionError:
         raise Error(f"{path} is nested too deeply to be a {kind}.") from None
@@ -59,3 +63,21 @@ def _text_to_binary(path: Path, kind: str, data: bytes) -> bytes:
         raise Error(f"{path} is truncated, or not a valid text {kind}: {problem[:300]}") from None
     serialized: bytes = message.SerializeToString()
     return serialized
+
+
+def _for_python(text: str) -> str:
+    """Respell what TensorFlow's parser reads and protobuf's Python one does not, or misreads."""
+    if "\n" not in text:  # or the first comment of a file with bare returns would swallow it all
+        text = text.replace("\r", "\n")
+
+    def unescape(token: re.Match[str]) -> str:
+        odd = set() if token[0][0] == "#" else set(re.findall(_ESCAPE, token[0])) - {""}
+        if odd - {"?"}:
+            line = text.count("\n", 0, token.start()) + 1
+            raise ValueError(f"line {line}: a string has an unknown escape. Double the backslash.")
+        return re.sub(_ESCAPE, lambda escape: escape[1] or escape[0], token[0]) if odd else token[0]
+
+    if re.search(rf"\\[^{_KNOWN_ESCAPES}]", text):
+        text = re.sub(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?""", unescape, text)
+    # Bytes that are not UTF-8 may stand bare in a string.
+    return re.sub(r"[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) - 0xDC00:o}", text)

@@ -11,6 +11,7 @@ import tensorplug as tp
 
 from .decoding import Decoder, decode_shape
 from .messages import parse
+from .mistaken import LFS_MARK, LFS_POINTER
 from .type_numbers import type_of
 
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -70,7 +71,12 @@ def _assets(
         assets = [parse("AssetFileDef", item.value) for item in packed]
     for asset in assets:
         tp.ModelFolder(folder.root).resolve(asset.filename)  # refuses an absolute one
-        yield asset.tensor_info.name, folder.resolve(f"assets/{asset.filename}")
+        path = folder.resolve(f"assets/{asset.filename}")
+        if path.is_file():
+            with open(path, "rb") as file:  # a pointer would pass for a short vocabulary
+                if file.read(len(LFS_MARK)) == LFS_MARK:
+                    raise tp.Error(f"{path} {LFS_POINTER}")
+        yield asset.tensor_info.name, path
 
 
 def _checkpoint_files(index: Path, folder: tp.ModelFolder) -> list[Path]:

@@ -14,12 +14,19 @@ LAYERS_MODEL = (
     "is a TF.js layers model, which holds Keras layers and no graph. Convert it: "
     "tensorflowjs_converter --input_format=tfjs_layers_model --output_format=tfjs_graph_model"
 )
-_CHECKPOINT = f"is part of a checkpoint, which holds weights and no graph. {_FROM_CHECKPOINT}"
+EARLY_TFJS = (
+    "is a TF.js model from before version 1.0, whose weights were taken out of it. Convert it with "
+    "the pb2json tool of tfjs-converter, and load the model.json."
+)
+_CHECKPOINT = f"is part of a checkpoint, which has weights and no graph. {_FROM_CHECKPOINT}"
+LFS_MARK = b"version https://git-lfs"
+LFS_POINTER = "is a Git LFS pointer, not the model. Run `git lfs pull`."
+_BLANKS = b"\xef\xbb\xbf \t\r\n"  # with a byte order mark
 _UNPACK = "Unpack it, and load what is inside."
 
 # By a pattern for the first bytes.
 _STAND_INS = {
-    rb"version https://git-lfs": "is a Git LFS pointer, not the model. Run `git lfs pull`.",
+    LFS_MARK: LFS_POINTER,
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head>|\?xml |!--)": (
         "is an HTML or XML page, not the model. Download it again, by the link to the raw file."
     ),
@@ -62,7 +69,9 @@ def _by_content(kinds: dict[bytes, str], head: bytes) -> str | None:
 def stand_in(head: bytes) -> str | None:
     """Describe a file that a failed download leaves in place of the real one."""
     # The test in front spares every sound file the compiling of the patterns.
-    return _by_content(_STAND_INS, head) if b"<" in head[:16] or b"git-lfs" in head else None
+    return (
+        _by_content(_STAND_INS, head) if head.lstrip(_BLANKS).startswith((b"<", LFS_MARK)) else None
+    )
 
 
 def describe_file(path: Path, head: bytes) -> str:

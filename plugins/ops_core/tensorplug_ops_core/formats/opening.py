@@ -5,9 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorplug import Error
+from tensorplug import Error, ModelFolder, ReadOptions
 
 from .mistaken import stand_in
+
+
+def enter(given: Path, main: Path | None, options: ReadOptions) -> tuple[ModelFolder, Path]:
+    """Return a model's folder and main file: `main` if it was found in the folder `given`."""
+    if main is not None:
+        ModelFolder(given, options.follow_links).resolve(str(main.relative_to(given)))
+    path = main or given
+    folder = ModelFolder(path.parent, options.follow_links)
+    return folder, folder.root / path.name
 
 
 def damaged(path: Path, problem: object) -> Error:

@@ -12,13 +12,12 @@ from .decoding import Decoder
 from .detection import SAVED_MODEL_NAMES, find_in_folder
 from .messages import read_message
 from .metagraph import read_meta_graph
-from .opening import damaged
+from .opening import damaged, enter
 
 
 def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
     found = find_in_folder(path, SAVED_MODEL_NAMES) if path.is_dir() else None
-    folder = tp.ModelFolder((found or path).parent, options.follow_links)
-    path = folder.resolve(found.name) if found else folder.root / path.name
+    folder, path = enter(path, found, options)
     message, lifted = read_message(path, "SavedModel")
     if not message.meta_graphs:
         raise damaged(path, "it holds no graph")

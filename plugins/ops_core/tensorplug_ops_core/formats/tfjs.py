@@ -14,7 +14,7 @@ import tensorplug as tp
 from .assembly import assemble
 from .detection import decode_text, find_tfjs_file
 from .mistaken import LAYERS_MODEL
-from .opening import damaged, open_part
+from .opening import damaged, enter, open_part
 from .tfjs_topology import Topology, json_shape, json_type, text
 from .tfjs_weights import read_group
 
@@ -23,9 +23,7 @@ _INITIALIZER_SCOPE = "modelInitializer/"
 
 
 def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
-    found = find_tfjs_file(path) if path.is_dir() else None
-    folder = tp.ModelFolder((found or path).parent, options.follow_links)
-    path = folder.resolve(found.name) if found else folder.root / path.name
+    folder, path = enter(path, find_tfjs_file(path) if path.is_dir() else None, options)
     try:
         with open_part(path) as file:
             model = json.loads(decode_text(file.read()))

@@ -6,6 +6,7 @@ A group's shards are one stream, cut anywhere, in which the weights lie end to e
 from __future__ import annotations
 
 import io
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -59,14 +60,15 @@ class _Shards:
     def _mismatch(self, amount: str) -> tp.Error:
         if not self._paths:
             return tp.Error("the manifest lists weights, but no file that holds them.")
-        # All shards but the last have one size, so the first that differs is at fault.
-        full = self._sizes[:-1]
-        usual = _USUAL_SHARD_SIZE if _USUAL_SHARD_SIZE in full else max(self._sizes)
-        sized = zip(self._paths, self._sizes, strict=True)
-        odd = [path.name for path, size in sized if size != usual or len(full) < 2]
-        names = " or ".join(odd[:2] or [self._paths[-1].name])
+        # All shards but the last have one size, so where that is evident the odd one is at fault.
+        full, suspects = self._sizes[:-1], list(self._paths)
+        [(usual, votes)] = Counter(full + [_USUAL_SHARD_SIZE]).most_common(1)
+        if votes > 1:
+            sized = zip(self._paths[:-1], full, strict=True)
+            suspects = [path for path, size in sized if size != usual] or suspects[-1:]
+        names = " or ".join(path.name for path in suspects[:3])
         problem = f"the weight files hold {amount} bytes than the manifest lists"
-        return damaged(self._paths[0].parent / names, problem)
+        return damaged(suspects[0].parent / names, problem)
 
 
 def read_group(paths: Sequence[Path], entries: Sequence[Any]) -> list[tp.Array]:

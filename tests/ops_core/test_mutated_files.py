@@ -1,0 +1,143 @@
+"""Loading and running a mutated model gives a result or a `tp.Error`, and nothing else.
+
+For a longer round, set FUZZ_ROUNDS and FUZZ_SEED.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+from support.model_files import MODELS, TABLE, copy_model, write_tfjs_product, write_tfjs_table
+
+import tensorplug as tp
+from tensorplug_ops_core.formats.sstable import checksum
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
+SEED = int(os.environ.get("FUZZ_SEED", "0"))
+LIMITS = tp.Limits(max_tensor_bytes=1 << 24)
+NUMBERS = [0, -1, 1, 2, 65, 2**31, 2**62, -(2**63), 2**64, 1e308]
+JSON_VALUES = [*NUMBERS, None, True, "", "7", "x", "^y", "DT_STRING", "\ud800", [], {}, [[]], [0]]
+
+
+def mutate_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 1, 3])):
+        at, size = rng.randrange(len(data) or 1), rng.choice([1, 4, 64])
+        byte = data[at] if data else 0
+        match rng.randrange(10):
+            case 0:
+                del data[at:]
+            case 1:
+                del data[at : at + size]
+            case 2:
+                data[at:at] = rng.randbytes(size)
+            case 3:
+                data[at : at + 9] = b"\xff" * 8 + b"\x7f"
+            case _:
+                data[at : at + 1] = [byte ^ 1 << rng.randrange(8)]
+    return bytes(data)
+
+
+def mutate_text(data, rng):
+    """Change one field's value, mostly to that of another field of its name."""
+    found = list(re.finditer(rb'(\w+): ("[^"]*"|[-\w.]+)', data))
+    chosen = rng.choice(found)
+    others = [match[0] for match in found if match[1] == chosen[1]]
+    number = b"%s: %r" % (chosen[1], rng.choice(NUMBERS))
+    replacement = rng.choice([rng.choice(others), rng.choice(others), number, b""])
+    return data[: chosen.start()] + replacement + data[chosen.end() :]
+
+
+def mutate_json(data, rng):
+    def places(value):
+        keys = range(len(value)) if isinstance(value, list) else value
+        for key in keys if isinstance(value, list | dict) else ():
+            yield value, key
+            yield from places(value[key])
+
+    model = json.loads(data)
+    (owner, key), (donor, other) = rng.sample(list(places(model)), 2)
+    owner[key] = rng.choice([rng.choice(JSON_VALUES), json.loads(json.dumps(donor[other]))])
+    if rng.random() < 0.2:
+        del owner[key]
+    return json.dumps(model).encode()
+
+
+def mutate_entries(data, rng):
+    """Change a checkpoint's first block of entries, and give it a checksum to match."""
+
+    def trailer(block):
+        return b"\0" + checksum(block, b"\0").to_bytes(4, "little")
+
+    size = next(n for n in range(len(data)) if data[n : n + 5] == trailer(data[:n]))
+    block = mutate_bytes(data[:size], rng).ljust(size)[:size]
+    return block + trailer(block) + data[size + 5 :]
+
+
+def frozen_as_text(folder):
+    tp.write_graph(tp.read_graph(MODELS / "frozen.pb"), folder / "frozen.pbtxt")
+    return folder / "frozen.pbtxt"
+
+
+def copier(name, inside=""):
+    return lambda folder: copy_model(name, folder) / inside
+
+
+# What makes the model, the file beside it to mutate (or its own), and how.
+TARGETS = {
+    "binary": (copier("frozen.pb"), None, mutate_bytes),
+    "text bytes": (frozen_as_text, None, mutate_bytes),
+    "text fields": (frozen_as_text, None, mutate_text),
+    "meta graph": (copier("checkpoint", "model.ckpt.meta"), None, mutate_bytes),
+    "saved model": (copier("tf2", "saved_model.pb"), None, mutate_bytes),
+    "text saved model": (copier("tf1", "saved_model.pbtxt"), None, mutate_text),
+    "index": (copier("tf2", "saved_model.pb"), "variables/variables.index", mutate_bytes),
+    "entries": (copier("tf2", "saved_model.pb"), "variables/variables.index", mutate_entries),
+    "json bytes": (write_tfjs_product, None, mutate_bytes),
+    "json fields": (write_tfjs_product, None, mutate_json),
+    "initializer": (lambda folder: write_tfjs_table(folder, captured=True), None, mutate_json),
+    "shard": (lambda f: write_tfjs_table(f, captured=False), "group1-shard1of1.bin", mutate_bytes),
+}
+
+
+def load_and_run(path):
+    with tp.load(path, limits=LIMITS) as model:
+        for name, signature in (model.signatures or {None: model}).items():
+            feeds = {}
+            for key, info in signature.inputs.items():
+                shape = [min(size or 1, 200) for size in (info.shape or [1])[:2]]
+                is_text = info.dtype in ("string", None)
+                feeds[key] = np.full(shape, b"a", object) if is_text else np.ones(shape, "int8")
+            model.run(feeds, None if name else "y", name, timeout=1)
+        tp.write_graph(model.graph, path.with_name("written.pb"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_mutated_model_gives_a_result_or_a_clear_error(tmp_path, target):
+    make, name, mutate = TARGETS[target]
+    path = make(tmp_path)
+    load_and_run(path)
+    victim = path.parent / (name or path.name)
+    original, rng, refusals = victim.read_bytes(), random.Random(SEED), 0
+    for _ in range(ROUNDS):
+        victim.write_bytes(mutate(original, rng))
+        try:
+            load_and_run(path)
+        except tp.Error:
+            refusals += 1
+    assert refusals
+
+
+def test_a_mutated_checkpoint_never_gives_wrong_weights(tmp_path):
+    folder, rng = copy_model("tf2", tmp_path), random.Random(SEED)
+    for victim in sorted((folder / "variables").iterdir()):
+        original = victim.read_bytes()
+        for _ in range(ROUNDS // 3):
+            victim.write_bytes(mutate_bytes(original, rng))
+            with contextlib.suppress(tp.Error), tp.load(folder) as model:
+                np.testing.assert_array_equal(model.run(signature="state")["weights"], TABLE)
+        victim.write_bytes(original)
