@@ -33,6 +33,9 @@ def _gathers(rng: np.random.Generator) -> Iterator[OpCase]:
     yield OpCase("GatherNd", "none", [x, no_ints(0, 2)])
     yield OpCase("GatherNd", "past_its_axis", [x, [[0, 3]]], fails=True)
     yield OpCase("GatherNd", "too_deep", [x, [[0, 0, 0, 0]]], fails=True)
+    yield OpCase("UnravelIndex", "vector", [[0, 7, 23], Const([2, 3, 4])])
+    yield OpCase("UnravelIndex", "scalar", [np.int64(5), np.array([3, 2])])
+    yield OpCase("UnravelIndex", "past", [[24], [2, 3, 4]], fails=True)
     yield OpCase("GatherNd", "ignored", [x, [[0, 3], [1, 1], [-1, 0]]], _IGNORE)
 
 

@@ -16,7 +16,7 @@ def cases(rng: np.random.Generator) -> Iterator[OpCase]:
     pixels = rng.integers(0, 256, (2, 3, 4, 1), np.uint8)
     strip = rng.random((1, 1, 94, 1), np.float32)  # long enough for float32 to round coordinates
     sizes = {"up": (image, [8, 7]), "down": (image, [2, 4]), "dot": (image, [1, 1])}
-    sizes |= {"same": (image, [5, 6]), "uint8": (pixels, [5, 3]), "strip": (strip, [1, 141])}
+    sizes |= {"same": (image, [5, 6]), "uint8": (pixels, [5, 3]), "strip": (strip, [2, 141])}
     for op in ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor", "ResizeArea"):
         flags = ["align_corners"] if op == "ResizeArea" else ["align_corners", "half_pixel_centers"]
         for flag, (name, (x, size)) in itertools.product([None, *flags], sizes.items()):

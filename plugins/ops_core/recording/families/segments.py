@@ -48,4 +48,5 @@ def cases(rng: np.random.Generator) -> Iterator[OpCase]:
         )
     yield OpCase("HistogramFixedWidth", "outliers", [x, [-5.0, 5.0], 4])
     yield OpCase("HistogramFixedWidth", "edges", [values, [0, 5], 5], {"dtype": "int64"})
+    yield OpCase("HistogramFixedWidth", "tenths", [counting(20) / 10 - 1, [-1.0, 1.0], 20])
     yield OpCase("HistogramFixedWidth", "falling", [x, [1.0, 0.0], 4], fails=True)

@@ -65,6 +65,8 @@ def cases(rng: np.random.Generator) -> Iterator[OpCase]:
     for name, key in {"past": 3, "before": -4, "many": (0, 0, 0, 0), "two": (..., ...)}.items():
         bounds, masks = encode(key)
         yield from fed_and_constant("StridedSlice", name, [x], bounds, attrs=masks, fails=True)
+    shrunk = {"shrink_axis_mask": 1}
+    yield OpCase("StridedSlice", "past_in_empty", [x[:, :0], [3], [4], [1]], shrunk, fails=True)
     yield OpCase("StridedSlice", "no_stride", [x, [0], [2], [0]], fails=True)
 
     yield from fed_and_constant("Slice", "inner", [x], [[1, 0, 2], [2, -1, 2]])

@@ -7,6 +7,7 @@ import numpy as np
 import tensorplug as tp
 from tensorplug.lowering import (
     Value,
+    broadcast_to,
     cast,
     check,
     elementwise,
@@ -19,6 +20,7 @@ from tensorplug.lowering import (
 )
 
 from ..arguments import checked_indices, int_vector, iota, require_rank
+from .metadata import with_axis
 
 
 def _samples(boxes: Value, axis: int, size: int, count: int) -> tuple[Value, Value]:
@@ -42,11 +44,15 @@ def _whole(at: Value, rounding: str) -> Value:
 
 def _nearest(at: Value) -> Value:
     """Halves round up. Adding a half first would also carry the float just below one over."""
-    return _whole(at, "floor") + cast(at - elementwise("floor", at) >= 0.5, "int32")
+    return _whole(at, "floor") + cast(_fraction(at) >= 0.5, "int32")
 
 
-def _blend(a: Value, b: Value, at: Value) -> Value:
-    return a + (b - a) * reshape(at - elementwise("floor", at), (*at.shape, 1))
+def _fraction(at: Value) -> Value:
+    return at - elementwise("floor", at)
+
+
+def _blend(a: Value, b: Value, share: Value) -> Value:
+    return a + (b - a) * share
 
 
 @op(
@@ -80,16 +86,25 @@ def crop_and_resize(
     x, x_inside = _samples(boxes, 1, width, columns)
     pixels = reshape(image, (batch * height * width, channels))
 
+    # Columns and channels are one axis until the end: broadcasting over three channels is slow.
+    count, run = box_ind.size, columns * channels
+
+    def per_channel(along: Value) -> Value:
+        spread = broadcast_to(with_axis(along, -1), (*along.shape, channels))
+        return reshape(spread, (count, 1, run))
+
     def read(row: Value, *along: Value) -> list[Value]:
         start = (which * height + row) * width
-        return [cast(gather(pixels, start + column), "float32") for column in along]
+        found = [reshape(gather(pixels, start + at), (count, rows, run)) for at in along]
+        return [cast(values, "float32") for values in found]
 
     if method == "nearest":
         (crops,) = read(_nearest(y), _nearest(x))
     else:
-        sides = _whole(x, "floor"), _whole(x, "ceil")
+        sides, share = (_whole(x, "floor"), _whole(x, "ceil")), per_channel(_fraction(x))
         top_left, top_right = read(_whole(y, "floor"), *sides)
         bottom_left, bottom_right = read(_whole(y, "ceil"), *sides)
-        crops = _blend(_blend(top_left, top_right, x), _blend(bottom_left, bottom_right, x), y)
-    inside = reshape(y_inside & x_inside, (box_ind.size, rows, columns, 1))
-    return where(inside, crops, extrapolation_value)
+        top, bottom = _blend(top_left, top_right, share), _blend(bottom_left, bottom_right, share)
+        crops = _blend(top, bottom, _fraction(y))
+    crops = where(y_inside & per_channel(x_inside), crops, extrapolation_value)
+    return reshape(crops, (count, rows, columns, channels))

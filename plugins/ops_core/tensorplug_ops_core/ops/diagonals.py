@@ -50,9 +50,6 @@ class _Band:
     def __attrs_post_init__(self) -> None:
         if self.align not in _ALIGNMENTS:
             raise tp.Error(f"align must be one of {', '.join(_ALIGNMENTS)}, not '{self.align}'.")
-        for d in (self.low, self.high):
-            if d and not -self.rows < d < self.columns:
-                raise tp.Error(f"a {self.rows} by {self.columns} matrix has no diagonal {d}.")
         tp.Limits.current().check_tensor((self.rows, self.columns), np.dtype(np.int32))
 
     @property
@@ -120,7 +117,7 @@ def matrix_diag_v3(
         rows = columns = max(least)
     rows, columns = least[0] if rows == -1 else rows, least[1] if columns == -1 else columns
     band = _Band(rows, columns, low, high, align)
-    if diagonal.shape[-len(band.stored_shape) :] != band.stored_shape:
+    if min(rows, columns) < 0 or diagonal.shape[-len(band.stored_shape) :] != band.stored_shape:
         raise tp.Error(
             f"diagonals {low} to {high} of a {rows} by {columns} matrix have the shape "
             f"{band.stored_shape}, which is not how {diagonal.shape} ends."
@@ -143,7 +140,11 @@ def matrix_diag(diagonal: Value) -> Value:
 
 def _band_of(x: Value, k: Value, align: str) -> _Band:
     require_least_rank(x, 2, "input")
-    return _Band(x.shape[-2], x.shape[-1], *_limits(k), align)
+    rows, columns = x.shape[-2:]
+    for d in _limits(k):
+        if d and not -rows < d < columns:
+            raise tp.Error(f"a {rows} by {columns} matrix has no diagonal {d}.")
+    return _Band(rows, columns, *_limits(k), align)
 
 
 _PART = ["input", "k: int32", "padding_value"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 import tensorplug as tp
 from tensorplug.lowering import (
     Value,
@@ -19,7 +21,7 @@ from tensorplug.lowering import (
     where,
 )
 
-from ..arguments import checked_indices, int_scalar, require_least_rank
+from ..arguments import checked_indices, int_scalar, int_vector, require_least_rank
 from .filling import zeros
 
 _INPUTS = ["params: Tparams", "indices: Tindices"]
@@ -49,6 +51,10 @@ def gather_v2(params: Value, indices: Value, axis: Value, *, batch_dims: int = 0
     return gather_checked(params, indices, int_scalar(axis, "axis"), batch_dims)
 
 
+def _strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 def as_rows(x: Value, indices: Value, policy: str = "") -> tuple[Value, Value]:
     """Merge the axes of `x` that the last axis of `indices` runs over, and index the merged one.
 
@@ -62,7 +68,7 @@ def as_rows(x: Value, indices: Value, policy: str = "") -> tuple[Value, Value]:
         raise tp.Error(f"indices of {depth} numbers are too long for the shape {x.shape}.")
     outer, indices = x.shape[:depth], as_indices(indices)
     inside = (indices >= 0) & (indices < constant(outer, "int32"))
-    strides = constant([math.prod(outer[axis + 1 :]) for axis in range(depth)], "int32")
+    strides = constant(_strides(outer), "int32")
     rows = reduce(indices if depth == 1 else indices * strides, "sum", [-1])
     if policy == "IGNORE":
         rows = where(reduce(inside, "min", [-1]), rows, -1)
@@ -80,3 +86,15 @@ def gather_nd(params: Value, indices: Value, *, bad_indices_policy: str = "") ->
         return picked
     found = reshape(rows >= 0, rows.shape + (1,) * (table.ndim - 1))
     return where(found, picked, zeros((), params.dtype))
+
+
+@op("UnravelIndex", inputs=["indices: Tidx", "dims: Tidx"], outputs=["output: Tidx"])
+def unravel_index(indices: Value, dims: Value) -> Value:
+    sizes = int_vector(dims, "dims", least=1)
+    total = math.prod(sizes)
+    if indices.ndim > 1 or total > np.iinfo(indices.dtype).max:
+        raise tp.Error(f"needs a scalar or a vector of indices whose type can count {total}.")
+    check((indices >= 0) & (indices < total), f"index {{}} is not in [0, {total}).", indices)
+    strides, column = _strides(sizes), (len(sizes), *[1] * indices.ndim)
+    steps, lengths = (reshape(constant(x, indices.dtype), column) for x in (strides, sizes))
+    return indices // steps % lengths

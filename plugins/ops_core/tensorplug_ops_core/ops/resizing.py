@@ -50,7 +50,7 @@ def _resample(images: Value, size: Value, tables: Callable[[int, int], Tables]) 
 
 
 def _scale(old: int, new: int, align_corners: bool) -> np.float32:
-    ends = int(align_corners and new > 1)
+    ends = int(align_corners and min(old, new) > 1)
     return _F(old - ends) / _F(new - ends)
 
 
@@ -101,9 +101,7 @@ def _area(old: int, new: int, align_corners: bool) -> Tables:
     first, end = np.floor(start), np.ceil(stop)
     positions = first + np.arange(max(int((end - first).max()), 1), dtype=_F)
     covered = np.minimum(positions + 1, stop) - np.maximum(positions, start)
-    with np.errstate(invalid="ignore"):  # one pixel with aligned corners has no area: NaN
-        weights = np.maximum(covered, 0) / scale
-    return np.minimum(positions, end - 1).clip(0, old - 1), weights
+    return np.minimum(positions, end - 1).clip(0, old - 1), np.maximum(covered, 0) / scale
 
 
 @op(["ResizeBilinear", "ResizeBicubic"], inputs=_INPUTS, outputs=_FLOAT_IMAGES)

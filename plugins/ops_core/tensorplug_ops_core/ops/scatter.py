@@ -26,6 +26,8 @@ def scatter_nd_into(
         return tensor
     if indices.ndim == 1:  # TensorFlow reads a vector as that many indices of one number
         indices = reshape(indices, (indices.size, 1))
+    if indices.shape[-1:] == (0,):
+        raise tp.Error(f"the last axis of indices {indices.shape} must not be empty.")
     table, rows = as_rows(tensor, indices, policy)
     if updates.shape != rows.shape + table.shape[1:]:
         raise tp.Error(

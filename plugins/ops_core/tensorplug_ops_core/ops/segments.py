@@ -126,6 +126,6 @@ def histogram_fixed_width(
     if values.dtype.kind not in "iu":
         check(~elementwise("isnan", values), "cannot put NaN in a histogram.")
     # TensorFlow divides in float64, which decides the bin of a value on an edge.
-    width = (cast(high, "float64") - cast(low, "float64")) / count
-    places = minimum(cast(maximum(values, low) - low, "float64") / width, count - 1)
+    values, low, high = (cast(x, "float64") for x in (values, low, high))
+    places = minimum(maximum(values - low, 0) / ((high - low) / count), count - 1)
     return _reduce_rows(full(values.shape, 1, dtype), cast(places, INT32), count, "sum", 0)

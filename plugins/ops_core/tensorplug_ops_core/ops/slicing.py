@@ -19,6 +19,7 @@ from tensorplug.lowering import (
     SHAPE_ARITHMETIC,
     Value,
     broadcast_to,
+    check,
     gather,
     host_call,
     op,
@@ -48,6 +49,9 @@ def _whole(size: int) -> _Cut:
 
 
 def _single(size: int, at: int) -> _Cut:
+    if size == 0:
+        raise tp.Error("every index is out of range for an axis of size 0.")
+
     def taken(begin: Sequence[int], end: Sequence[int]) -> range:
         if not -size <= begin[at] < size:
             raise tp.Error(f"index {begin[at]} is out of range for an axis of size {size}.")
@@ -81,7 +85,7 @@ def _position(taken: Taken, begin: Array) -> Array:
 
 def _positions(taken: Taken, begin: Array, end: Array) -> Array:
     found = taken(begin.tolist(), end.tolist())
-    return np.arange(found.start, found.stop, found.step, _INDEX)
+    return np.arange(found.start, found.stop, found.step, dtype=np.int32)
 
 
 def _resolve(
@@ -177,7 +181,12 @@ def _strided(
             cuts.append(_stepped(shape[axis], at, step, not open_begin & bit, not open_end & bit))
             sources.append(axis)
     positions = _resolve(shape, cuts, begin, end)
-    return positions, [1 if axis is None else _length(positions[axis]) for axis in sources]
+    sizes = [1 if axis is None else _length(positions[axis]) for axis in sources]
+    if 0 in sizes:  # nothing will read the positions, and a bad one must still fail
+        for along in positions:
+            if isinstance(along, Value):
+                check(along >= 0, "an index is out of range.")
+    return positions, sizes
 
 
 _BOUNDS = ["begin: Index", "end: Index", "strides: Index"]
