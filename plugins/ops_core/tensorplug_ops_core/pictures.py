@@ -121,7 +121,7 @@ def read_jpeg(contents: bytes, channels: int, ratio: int, *, smooth: bool, fast:
             _ask_for(image, "CMYK", ratio, fast=fast)
             inks = _pixels(image).astype(np.uint16)
             inks = 255 - inks if "adobe" in image.info else inks
-            return (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
+            return np.asarray(inks[..., :3] * inks[..., 3:] // 255, np.uint8)
         if image.mode == "L" or channels == 1:
             _ask_for(image, "L", ratio, fast=fast)
             return _pixels(image).repeat(channels or 1, axis=2)
@@ -148,7 +148,8 @@ def _deep_png(contents: bytes, image: Any, colour: int) -> Array:
         return _pixels(image).astype(np.uint16)
     if colour == _PNG_GREY_ALPHA:
         return _unpacked_as(contents, "RGBA").view(">u2").astype(np.uint16)
-    return _pixels(image).astype(np.uint16) << 8 | _unpacked_as(contents, f"{image.mode};16L")
+    high, low = _pixels(image), _unpacked_as(contents, f"{image.mode};16L")
+    return np.asarray(high.astype(np.uint16) << 8 | low)
 
 
 def read_png(contents: bytes, channels: int) -> Array:

@@ -19,17 +19,20 @@ def example(**features):
 
 
 def examples():
-    first = example(f=[1.5, -2], i=[-1, 1 << 40, 3, 4], s=[b"a\0", b""])
+    longs = {"i": [-1, 1 << 40, 3, 4], "ids": [5, 6], "items": [7]}
+    first = example(f=[1.5, -2], s=[b"a\0", b""], **longs)
     batch = [first, b"", example(f=None, i=[], s=[b"z"]), first + example(i=[8, 9])]
     no_ragged = {"ragged_value_types": [], "ragged_split_types": []}
     sparse = {"sparse_types": ["string", "int64"], "dense_shapes": [[2], [None, 2]]}
     defaults = [np.array([7, 8], np.float32), np.int64(-9)]
     for name, serialized in {"batch": batch, "single": first, "no examples": NO_NAMES}.items():
         attrs = {"num_sparse": 2, "ragged_value_types": ["int64"], "ragged_split_types": ["int32"]}
-        keys = [Const(NO_NAMES), Const(["s", "i"]), Const(["f", "i"]), Const(["i"])]
+        keys = [Const(NO_NAMES), Const(["s", "ids"]), Const(["f", "i"]), Const(["items"])]
         yield OpCase("ParseExampleV2", name, [serialized, *keys, *defaults], sparse | attrs)
     counts = {"Nsparse": 2, "Ndense": 2}
-    yield OpCase("ParseExample", "batch", [batch, NO_NAMES, *"sifi", *defaults], sparse | counts)
+    yield OpCase(
+        "ParseExample", "batch", [batch, NO_NAMES, "s", "ids", "f", "i", *defaults], sparse | counts
+    )
     named = {"num_sparse": 2, "sparse_keys": ["s", "absent"], "dense_keys": ["f", "i"]}
     yield OpCase("ParseSingleExample", "plain", [first, *defaults], sparse | named)
     wrong = {

@@ -76,6 +76,16 @@ def crossing():
     yield OpCase("SparseCross", "text", columns, attrs | text | keys | {"dense_types": ["string"]})
 
 
+def counting():
+    ids, size = longs(1, 1, 0, 9), np.int64(3)
+    for name, weights in {"counts": VALUES[:0], "weighted": VALUES, "binary": VALUES[:0]}.items():
+        attrs = {"binary_output": name == "binary"}
+        yield OpCase("SparseBincount", name, [INDICES, ids, SHAPE, size, weights], attrs)
+        yield OpCase("RaggedBincount", name, [longs(0, 2, 2, 4), ids, size, weights], attrs)
+    yield OpCase("SparseBincount", "vector", [INDICES[:, 1:], ids, SHAPE[1:], size, VALUES])
+    yield OpCase("RaggedBincount", "negative", [longs(0, 4), -ids, size, VALUES], fails=True)
+
+
 def ragged():
     outer, inner, pairs = longs(0, 2, 2, 3), longs(0, 1, 4, 4), np.arange(8).reshape(4, 2)
     by_splits = {"row_partition_types": ["ROW_SPLITS"] * 2}
@@ -102,5 +112,5 @@ def ragged():
 
 
 def cases(rng):
-    for group in (layout(), arithmetic(rng), crossing(), ragged()):
+    for group in (layout(), arithmetic(rng), crossing(), counting(), ragged()):
         yield from group

@@ -172,11 +172,11 @@ def parse_example_v2(
     sparse, dense, ragged = map(string_list, (sparse_keys, dense_keys, ragged_keys))
     _require_same_lengths(ragged, ragged_value_types, ragged_split_types)
     columns = list(map(batch.ragged, ragged, ragged_value_types))
-    split_types = map(tp.as_dtype, ragged_split_types)
+    splits = map(splits_of, [sizes for _, sizes in columns], map(tp.as_dtype, ragged_split_types))
     return [
         *batch.parse(sparse, sparse_types, dense, dense_shapes, defaults),
         *[values for values, _ in columns],
-        *map(splits_of, [lengths for _, lengths in columns], split_types),
+        *[ends if serialized.ndim else ends[:0] for ends in splits],  # one example has no rows
     ]
 
 
