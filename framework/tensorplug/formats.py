@@ -117,15 +117,19 @@ def _detect(path: Path) -> Format:
     elif not path.is_dir():
         raise Error(f"{path} is neither a file nor a folder.")
     formats = installed().formats
-    if not formats:
-        raise Error(
-            f"Nothing can read {path}: no format is installed. Install tensorplug-ops-core."
-        )
-    scores = {name: formats[name].detect(path, head) for name in sorted(formats)}
-    best = max(scores, key=scores.__getitem__)
-    if scores[best] <= 0:
-        raise Error(f"{path} is not a model in a known format: {listing(scores)}.")
-    return formats[best]
+    scores, faults = dict.fromkeys(sorted(formats), 0), ""
+    for name in scores:
+        try:
+            scores[name] = formats[name].detect(path, head)
+        except (Error, OSError):
+            raise
+        except Exception as error:  # one plugin's fault must not hide the other formats
+            faults += f"\nThe format '{name}' failed to look at it: {error!r}"
+    if max(scores.values(), default=0) > 0:
+        return formats[max(scores, key=scores.__getitem__)]
+    known = f"Installed: {listing(scores)}." if scores else "Install tensorplug-ops-core."
+    faults += installed().why_missing("formats")
+    raise Error(f"{path} is not a model in an installed format. {known}{faults}")
 
 
 def read_graph(
@@ -146,6 +150,7 @@ def write_graph(graph: Graph, path: PathLike) -> None:
     writers = {suffix: form.write for _, form in formats for suffix in form.suffixes}
     write = writers.get(path.suffix.lower()) or writers.get("")
     if write is None:
-        raise Error(f"No installed format writes {path}. Install tensorplug-ops-core.")
+        faults = installed().why_missing("formats")
+        raise Error(f"No installed format writes {path}. Install tensorplug-ops-core.{faults}")
     with replacing(path) as file:
         write(graph, file, path)
