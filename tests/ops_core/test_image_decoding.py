@@ -74,6 +74,8 @@ def test_a_jpeg_decodes_as_in_tensorflow(mode, chroma):
     [
         *[(0, depth, {}) for depth in (1, 2, 4, 8, 16)],
         *[(colour, depth, {}) for colour in (2, 4, 6) for depth in (8, 16)],
+        (2, 8, {"sRGB": b"\0"}),
+        (6, 8, {"gAMA": (55555).to_bytes(4)}),
         (3, 2, {}),
         (3, 8, {}),
         (3, 4, {"tRNS": b"\0\x80\x10"}),

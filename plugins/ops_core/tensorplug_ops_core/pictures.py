@@ -19,6 +19,7 @@ from .bytestrings import quoted
 _MAGIC = {b"\xff\xd8\xff": "Jpeg", b"\x89PNG\r\n\x1a\n": "Png", b"GIF8": "Gif", b"BM": "Bmp"}
 _BYTE = np.dtype(np.uint8)
 _PNG_GREY, _PNG_PALETTE, _PNG_GREY_ALPHA = 0, 3, 4
+_SRGB_GAMMA = 0.45455
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 
 
@@ -152,11 +153,26 @@ def _deep_png(contents: bytes, image: Any, colour: int) -> Array:
     return np.asarray(high.astype(np.uint16) << 8 | low)
 
 
+def _grey(rgb: Array, gamma: float) -> Array:
+    """Mix as libpng does: in linear light, if the file says that its samples are not."""
+    shares = np.array([[9797], [19234], [3737]], np.uint32)  # of 1 << 15
+    top, half = np.iinfo(rgb.dtype).max, 1 << 14
+    if abs(gamma - 1) <= 0.05:
+        return np.asarray(rgb @ shares + (half if top > 255 else 0) >> 15, rgb.dtype)
+    levels = np.arange(top + 1) / top
+    to_light, back = (
+        np.rint(top * levels**power).astype(rgb.dtype) for power in (1 / gamma, gamma)
+    )
+    mixed = back[to_light[rgb] @ shares + half >> 15]
+    return np.where((rgb == rgb[..., :1]).all(axis=2, keepdims=True), rgb[..., :1], mixed)
+
+
 def read_png(contents: bytes, channels: int) -> Array:
     """Decode a PNG to uint8, or to uint16 if that is what it holds."""
     with opened(contents) as image:
         depth, colour = contents[24:26]
         clear = image.info.get("transparency")
+        gamma = _SRGB_GAMMA if "srgb" in image.info else image.info.get("gamma") or 1.0
         if colour == _PNG_PALETTE:
             channels = channels or (3 if clear is None else 4)
             pixels = _pixels(image, "RGB" if clear is None else "RGBA")
@@ -174,8 +190,7 @@ def read_png(contents: bytes, channels: int) -> Array:
     if channels >= 3:
         pixels = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
     elif pixels.shape[2] == 3:
-        weighted = pixels @ np.array([[9797], [19234], [3737]], np.uint32)  # libpng's, of 1 << 15
-        pixels = (weighted + (1 << 14 if depth == 16 else 0) >> 15).astype(pixels.dtype)
+        pixels = _grey(pixels, gamma)
     return _with_alpha(pixels, alpha) if channels in (2, 4) else np.ascontiguousarray(pixels)
 
 

@@ -68,7 +68,7 @@ def csv():
     yield OpCase("DecodeCSV", "plain", [lines, *defaults], {"na_value": "NA"})
     chosen = {"select_cols": [0, 2, 3], "field_delim": "|", "use_quote_delim": False}
     yield OpCase("DecodeCSV", "chosen", ['1|x|2|"q|y', *defaults], chosen)
-    for bad in ("1,,a", "1,2", "1,2,a,b", "x,2,a", '1,2,a"b', '1,2,"a', ""):
+    for bad in ("1,,a", "1,2", "1,2,\n", "1,2,a,b", "x,2,a", '1,2,a"b', '1,2,"a', ""):
         yield OpCase("DecodeCSV", f"bad {bad}", [bad, *defaults], fails=True)
 
 

@@ -11,7 +11,7 @@ NONE = np.empty((0,), object)
 def editing():
     for op in ("StringLower", "StringUpper"):
         yield OpCase(op, "ascii", [TEXT])
-        yield OpCase(op, "utf8", [TEXT], {"encoding": "utf-8"})
+        yield OpCase(op, "utf8", [[*TEXT, b"A\xffb\0c"]], {"encoding": "utf-8"})
     yield OpCase("StringStrip", "plain", [[*TEXT, "\v\f\ra\0"]])
     yield OpCase("StringStrip", "empty", [NONE])
     for unit in ("BYTE", "UTF8_CHAR"):
@@ -37,7 +37,7 @@ def editing():
     yield OpCase("EncodeBase64", "bare", [raw])
     yield OpCase("EncodeBase64", "padded", [raw], {"pad": True})
     yield OpCase("DecodeBase64", "plain", [["", "-w", "-w==", "__4=", "YWJjAA"]])
-    for bad in ("+w==", "YWJjA", "YW Jj", "YQ="):
+    for bad in ("+w==", "YWJjA", "YW Jj", "YQ=", "YWJj="):
         yield OpCase("DecodeBase64", f"bad {bad}", [bad], fails=True)
 
 
@@ -126,6 +126,8 @@ def unicode():
         points = [[97, 0xD800, 0x1F600, 0x110000, 0xE9], np.array([0, 2, 2, 5])]
         yield OpCase("UnicodeEncode", errors, points, {"output_encoding": "UTF-8"} | attrs)
     yield OpCase("UnicodeDecode", "controls", [broken], utf8 | {"replace_control_characters": True})
+    dropping = {"replace_control_characters": True, "errors": "ignore"}
+    yield OpCase("UnicodeDecode", "controls ignored", [broken], utf8 | dropping)
     yield OpCase("UnicodeDecode", "strict", [broken], utf8 | {"errors": "strict"}, fails=True)
     yield OpCase("UnicodeDecode", "long", ["日" * 100], utf8 | {"Tsplits": "int32"})
     wide = ["a😀".encode("utf-16-be")]

@@ -121,10 +121,7 @@ def audio_spectrogram(
         rows = np.ascontiguousarray(signal.T, _FLOAT64)
         steps = (rows.strides[0], stride * rows.itemsize, rows.itemsize)
         windows: Array = np.ndarray((channels, frames, window_size), _FLOAT64, rows, strides=steps)
-        # numpy transforms several rows at once only if it need not pad them itself.
-        padded = np.zeros((channels, frames, length))
-        np.multiply(windows, hann, out=padded[..., :window_size])
-        parts = np.fft.rfft(padded).view(_FLOAT64)
+        parts = np.fft.rfft(windows * hann, length).view(_FLOAT64)
         np.square(parts, out=parts)
         power: Array = (parts[..., ::2] + parts[..., 1::2]).astype(_FLOAT32)
         return power if magnitude_squared else np.sqrt(power, out=power)

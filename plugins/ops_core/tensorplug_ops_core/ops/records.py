@@ -68,6 +68,8 @@ def _fields(record: bytes, mark: bytes, use_quotes: bool) -> list[bytes]:
         match = pattern.match(record, position)
         if match is None:
             raise tp.Error(f"{quoted(record)} has a stray quote or line break.")
+        if position < match.end() == len(record) and not match[0].strip(b"\r\n"):
+            break  # line breaks where a field would start are no field
         fields.append(match[2] or (match[1] or b"").replace(b'""', b'"'))
         position, goes_on = match.end(), bool(match[3])
     return fields

@@ -35,7 +35,12 @@ def _recase(
         raise tp.Error(f"its encoding must be '' or 'utf-8', not {encoding!r}.")
     if not encoding:
         return map_strings(of_ascii, x)
-    return map_strings(lambda text: of_text(text.decode(errors="replace")).encode(), x)
+
+    def recase(text: bytes) -> bytes:
+        # TensorFlow hands ICU a C string, which ends at the first zero byte.
+        return of_text(text.partition(b"\0")[0].decode(errors="replace")).encode()
+
+    return map_strings(recase, x)
 
 
 @op("StringLower", inputs=_IN, outputs=_OUT, host=STRINGS)
@@ -187,6 +192,8 @@ def decode_base64(x: Value) -> Value:
     def decode(text: bytes) -> bytes:
         padded = text if text.endswith(b"=") else text + b"=" * (-len(text) % 4)
         try:
+            if len(padded) % 4:
+                raise binascii.Error
             return binascii.a2b_base64(padded.translate(standard), strict_mode=True)
         except binascii.Error:
             raise tp.Error(

@@ -79,7 +79,7 @@ class _Decoder:
                 raise tp.Error(f"{quoted(text)} is not valid {self.encoding} at byte {start}.")
             if point is not None and not (self.replaces_controls and point < 0x20):
                 found.append((start, point))
-            elif point is not None or self.errors == "replace":
+            elif self.errors != "ignore":
                 found.append((start, self.replacement))
         return found
 
