@@ -11,7 +11,8 @@ NONE = np.empty((0,), object)
 def editing():
     for op in ("StringLower", "StringUpper"):
         yield OpCase(op, "ascii", [TEXT])
-        yield OpCase(op, "utf8", [[*TEXT, b"A\xffb\0c"]], {"encoding": "utf-8"})
+        yield OpCase(op, "utf8", [TEXT], {"encoding": "utf-8"})
+        yield OpCase(op, "malformed", [b"A\xffb\0c"], {"encoding": "utf-8"})
     yield OpCase("StringStrip", "plain", [[*TEXT, "\v\f\ra\0"]])
     yield OpCase("StringStrip", "empty", [NONE])
     for unit in ("BYTE", "UTF8_CHAR"):

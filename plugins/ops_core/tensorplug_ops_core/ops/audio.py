@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import struct
+import threading
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -17,6 +19,7 @@ _FEATURES, _DECODING = "audio features", "decoding"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FORMAT = "<HHIIHH"  # encoding, channels, frames a second, bytes a second, bytes a frame, bits
 _FULL_SCALE = 1 << 15
+_BLOCK_SAMPLES = 1 << 16
 _QUIETEST = 1e-12
 
 
@@ -111,19 +114,29 @@ def audio_spectrogram(
     samples, channels = audio.shape
     frames = max(0, (samples - window_size) // stride + 1)
     length = 1 << (window_size - 1).bit_length()
-    tp.Limits.current().check_tensor((max(channels * frames, 1), length), _FLOAT64)
+    tp.Limits.current().check_tensor((2, length), _FLOAT64)
     hann = 0.5 - 0.5 * np.cos(2 * np.pi / window_size * np.arange(window_size))
     spec = TensorSpec((channels, frames, length // 2 + 1), _FLOAT32)
 
+    block = min(frames, _BLOCK_SAMPLES // length) or 1
+    # Each thread keeps its buffers: faulting fresh ones in takes longer than the transform.
+    kept = threading.local()
+
     def transform(signal: Array) -> Array:
-        if not spec.size:
-            return np.empty(spec.shape, _FLOAT32)
-        rows = np.ascontiguousarray(signal.T, _FLOAT64)
-        steps = (rows.strides[0], stride * rows.itemsize, rows.itemsize)
-        windows: Array = np.ndarray((channels, frames, window_size), _FLOAT64, rows, strides=steps)
-        parts = np.fft.rfft(windows * hann, length).view(_FLOAT64)
-        np.square(parts, out=parts)
-        power: Array = (parts[..., ::2] + parts[..., 1::2]).astype(_FLOAT32)
+        if not hasattr(kept, "buffers"):
+            kept.buffers = np.zeros((block, length)), np.empty((block, length + 2))
+        power = np.empty(spec.shape, _FLOAT32)
+        for channel, start in product(range(channels), range(0, frames, block)):
+            count = min(block, frames - start)
+            padded, parts = (buffer[:count] for buffer in kept.buffers)
+            sound = signal[start * stride :, channel][: (count - 1) * stride + window_size]
+            row = np.ascontiguousarray(sound, _FLOAT64)
+            steps = (stride * row.itemsize, row.itemsize)
+            windows: Array = np.ndarray((count, window_size), _FLOAT64, row, strides=steps)
+            np.multiply(windows, hann, out=padded[:, :window_size])
+            np.fft.rfft(padded, out=parts.view(np.complex128))
+            np.square(parts, out=parts)
+            np.add(parts[:, ::2], parts[:, 1::2], out=power[channel, start : start + count])
         return power if magnitude_squared else np.sqrt(power, out=power)
 
     return host_call(transform, audio, role=_FEATURES, outputs=[spec])[0]
