@@ -104,6 +104,8 @@ def test_a_constant_that_no_array_holds_fails_only_when_it_is_needed(read_text):
         (X + identity("y", "x:1"), "'y'.*has no output 1"),
         (X + identity("y"), "'y'.*has 0 inputs"),
         (identity("a", "b") + identity("b", "a"), "cycle.*'a'"),
+        (identity("a", "a"), "cycle.*'a'"),
+        (identity("y", "x:1") + X, "'y'.*has no output 1"),
         ('node { name: "bare" }', "'bare' has no op"),
         (text_constant("DT_FLOAT", [2], 'tensor_content: "abc"'), "'c'.*needs 8 bytes"),
         (text_constant("DT_FLOAT", [-1]), "'c'.*not fully known"),

@@ -10,6 +10,7 @@ from support.model_files import MODELS, TABLE, copy_model
 
 import tensorplug as tp
 from tensorplug.formats import read_model
+from tensorplug_ops_core.formats.sstable import checksum, read_table
 
 DATA = ["variables/variables.data-00000-of-00002", "variables/variables.data-00001-of-00002"]
 INDEX = "variables/variables.index"
@@ -72,6 +73,11 @@ def test_the_model_may_be_given_by_its_file_or_as_one_numbered_version(tmp_path)
         tp.load(folder.parent)
 
 
+def test_a_frozen_graph_may_pose_as_a_saved_model(tmp_path):
+    shutil.copy(MODELS / "frozen.pb", tmp_path / "saved_model.pb")
+    assert tp.read_graph(tmp_path).find_node("y").op == "MatMul"
+
+
 def flip_a_bit(path):
     data = bytearray(path.read_bytes())
     data[100] ^= 1
@@ -121,6 +127,22 @@ def test_a_pipe_in_place_of_a_shard_does_not_block(tmp_path):
     os.mkfifo(folder / DATA[0])
     with pytest.raises(tp.Error, match="not a regular file"):
         tp.load(folder)
+
+
+def test_an_index_may_be_compressed():
+    def block(content, compression):
+        content += bytes([compression])
+        return content + checksum(content).to_bytes(4, "little")
+
+    literal = bytes([60 << 2, 5, 0, 1, 15]) + b"kab"  # the start of an entry of 15 bytes
+    copies = bytes([3 << 2 | 1, 2, 3 << 2 | 2, 3, 0, 1 << 2 | 3, 14, 0, 0, 0])
+    packed = bytes([23]) + literal + copies + bytes([3 << 2, 0, 0, 0, 0])
+    index = bytes([0, 1, 2]) + b"l" + bytes([0, len(packed), 0, 0, 0, 0])
+    footer = bytes([0, 0, len(packed) + 5, len(index)]).ljust(40) + bytes.fromhex(
+        "57fb808b247547db"
+    )
+    table = read_table(block(packed, 1) + block(index, 0) + footer)
+    assert table == {b"k": b"ab" + b"abababa" + b"abaa" + b"ka"}
 
 
 def test_any_part_of_a_sliced_tensor_can_be_restored():

@@ -41,6 +41,11 @@ def test_a_graph_written_back_runs_the_same(tmp_path, suffix):
     np.testing.assert_array_equal(tp.load(path)(X), 8 * TABLE[:2])
 
 
+@suffixes
+def test_an_empty_graph_is_read_back(tmp_path, suffix):
+    assert round_trip(tp.Graph(), tmp_path / f"graph{suffix}").op_nodes() == []
+
+
 def test_types_and_counts_are_inferred_from_inputs(tmp_path):
     graph = round_trip(by_hand(), tmp_path / "graph.pb")
     assert graph.find_node("joined").attrs == {"N": 2, "T": "float32", "Tidx": "int64"}

@@ -46,7 +46,11 @@ def message_kind(head: bytes) -> str | None:
     if head.startswith(b"\n"):
         return "MetaGraphDef" if _starts_with_meta_info(head) else "GraphDef"
     # Fields may come in any order, and a graph may have no nodes.
-    return "GraphDef" if re.match(rb"\x12(\x00|%b\n)|\x22.\x08" % _SIZE, head, re.DOTALL) else None
+    return (
+        "GraphDef"
+        if re.match(rb"\x12(\x00|%b\n)|\x22(.\x08|\x00$)" % _SIZE, head, re.DOTALL)
+        else None
+    )
 
 
 def _starts_with_meta_info(head: bytes) -> bool:
@@ -54,7 +58,7 @@ def _starts_with_meta_info(head: bytes) -> bool:
     fields = re.sub(rb"\A\n" + _SIZE, b"", head)
     if fields.startswith(b"\n") and len(fields) > 1 and fields[1] < 0x80:
         fields = fields[2 + fields[1] :]
-    return re.match(rb"\x12%b\n|\x12\x00[\x22\x2a]|\x2a.\d+\.\d" % _SIZE, fields) is not None
+    return re.match(rb"\x12%b\n|\x12\x00[\x22\x2a]|\x22|\x2a.\d+\.\d" % _SIZE, fields) is not None
 
 
 def is_json(head: bytes) -> bool:

@@ -11,7 +11,7 @@ from .detection import HEAD_SIZE, message_kind
 from .messages import read_message
 from .metagraph import read_meta_graph
 from .mistaken import EARLY_TFJS, describe_file, describe_folder
-from .opening import enter
+from .opening import damaged, enter
 
 
 def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
@@ -29,5 +29,7 @@ def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
     decoder = Decoder(path, lifted)
     if kind == "GraphDef":
         return tp.ModelFile("graphdef", decoder.graph(message), folder, files=[path])
+    if not message.HasField("graph_def"):
+        raise damaged(path, "it holds no graph")
     # A Saver writes model.ckpt.meta beside model.ckpt.index.
     return read_meta_graph("graphdef", message, decoder, folder, path, path.stem)

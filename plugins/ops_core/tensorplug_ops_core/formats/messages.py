@@ -16,8 +16,8 @@ from .opening import damaged, open_part
 from .schema import message_class, pool
 from .wire import ROUTES, read_without_weights
 
-_KNOWN_ESCAPES = r"0-7abfnrtvxuU\\'\""
-_ESCAPE = rf"\\(?:[{_KNOWN_ESCAPES}]|(.))"  # captures an escape that Python's parser lacks
+_KNOWN_ESCAPES = r"""[0-3abfnrtvxuU\\'"]|[4-7](?![0-7]{2})"""
+_ESCAPE = rf"\\(?:{_KNOWN_ESCAPES}|(.))"  # captures an escape that Python's parser lacks
 
 
 def parse(kind: str, data: bytes) -> Any:
@@ -77,7 +77,7 @@ def _for_python(text: str) -> str:
             raise ValueError(f"line {line}: a string has an unknown escape. Double the backslash.")
         return re.sub(_ESCAPE, lambda escape: escape[1] or escape[0], token[0]) if odd else token[0]
 
-    if re.search(rf"\\[^{_KNOWN_ESCAPES}]", text):
+    if re.search(rf"\\(?!{_KNOWN_ESCAPES})", text):
         text = re.sub(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?""", unescape, text)
     # Bytes that are not UTF-8 may stand bare in a string.
     return re.sub(r"[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) - 0xDC00:o}", text)

@@ -8,16 +8,21 @@ from typing import Any
 
 import tensorplug as tp
 
+from . import graphdef
 from .decoding import Decoder
-from .detection import SAVED_MODEL_NAMES, find_in_folder
+from .detection import HEAD_SIZE, SAVED_MODEL_NAMES, find_in_folder, message_kind
 from .messages import read_message
 from .metagraph import read_meta_graph
-from .opening import damaged, enter
+from .opening import damaged, enter, open_part
 
 
 def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
     found = find_in_folder(path, SAVED_MODEL_NAMES) if path.is_dir() else None
     folder, path = enter(path, found, options)
+    with open_part(path) as file:
+        kind = message_kind(file.read(HEAD_SIZE))
+    if kind != "SavedModel":  # a frozen graph is often renamed to pass for one
+        return graphdef.read(path, options)
     message, lifted = read_message(path, "SavedModel")
     if not message.meta_graphs:
         raise damaged(path, "it holds no graph")

@@ -15,11 +15,13 @@ import google_crc32c
 
 from tensorplug import Error
 
+from .snappy import decompress
 from .wire import read_exactly, read_varint
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_SIZE = 48
 _TRAILER_SIZE = 5
+_SNAPPY = 1
 _LONGEST_KEY = 1 << 14  # keys share prefixes, so a small table could otherwise spell out gigabytes
 
 
@@ -52,13 +54,15 @@ def _entries(data: bytes, start: int, size: int) -> Iterator[tuple[bytes, bytes]
     block, trailer = data[start : start + size], data[start + size : start + size + _TRAILER_SIZE]
     if trailer[1:] != checksum(block, trailer[:1]).to_bytes(4, "little"):
         raise Error(f"the checksum of its block at byte {start:,} is wrong")
-    if trailer[0]:
-        raise Error("it is compressed, which TensorFlow's own are not")
-    end = size - 4 * (int.from_bytes(block[-4:], "little") + 1)
+    if trailer[0] > _SNAPPY:
+        raise Error("it is compressed in an unknown way")
+    if trailer[0] == _SNAPPY:
+        block = decompress(block)
+    end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     stream, key = io.BytesIO(block), b""
     while stream.tell() < end:
         shared, fresh, length = read_varint(stream), read_varint(stream), read_varint(stream)
-        if shared > len(key) or shared + fresh > _LONGEST_KEY or length > size:
+        if shared > len(key) or shared + fresh > _LONGEST_KEY or length > len(block):
             raise Error(f"its block at byte {start:,} has an impossible entry")
         key = key[:shared] + read_exactly(stream, fresh)
         yield key, read_exactly(stream, length)

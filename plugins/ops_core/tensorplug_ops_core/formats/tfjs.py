@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 import tensorplug as tp
 
@@ -72,8 +73,9 @@ def _read_model(path: Path, model: Any, folder: tp.ModelFolder) -> tp.ModelFile:
 
     graph = assemble(nodes, functions.values())
     versions = main.get("versions") or {}
-    graph.versions.producer = int(versions.get("producer", 0))
-    graph.versions.min_consumer = int(versions.get("minConsumer", 0))
+    graph.versions.producer, graph.versions.min_consumer = (
+        int(np.int32(int(versions.get(key, 0)))) for key in ("producer", "minConsumer")
+    )
     usable = signature and signature.get("outputs")
     signatures = {_SIGNATURE: _signature(signature, graph)} if usable else {}
     return tp.ModelFile(

@@ -7,8 +7,11 @@ protobuf parses what is left.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping
-from typing import BinaryIO, Literal, TypeAlias
+from typing import BinaryIO, Literal
+
+import attrs
 
 from tensorplug import Error
 
@@ -17,18 +20,23 @@ LIFTED_FIELD = 500_000_000
 
 _VARINT, _SIZED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-_LARGE = 2048
+_LONGEST_HEADER = 20
 
-# By field number: the way down to tensors' contents, and the parts that nothing needs.
-Route: TypeAlias = Mapping[int, "Route | Literal['lift', 'skip']"]
-_NODE: Route = {5: {2: {8: {4: "lift"}}}}
-_GRAPH: Route = {1: _NODE, 2: {1: {3: _NODE}}}
-_META_GRAPH: Route = {1: {2: "skip"}, 2: _GRAPH, 7: "skip"}
-ROUTES: dict[str, Route] = {
-    "GraphDef": _GRAPH,
-    "MetaGraphDef": _META_GRAPH,
-    "SavedModel": {2: _META_GRAPH},
-}
+
+@attrs.frozen
+class Route:
+    """By field number: the way down to tensors' contents, and the parts that nothing needs."""
+
+    steps: Mapping[int, Route | Literal["lift", "skip"]]
+    least: int = 1 << 13
+    """A smaller message is not worth walking: protobuf's parser is far quicker."""
+
+
+_NODE = Route({5: Route({2: Route({8: Route({4: "lift"})})})})
+_FUNCTION = Route({3: _NODE}, least=1 << 20)
+_GRAPH = Route({1: _NODE, 2: Route({1: _FUNCTION}, _FUNCTION.least)})
+_META_GRAPH = Route({1: Route({2: "skip"}), 2: _GRAPH, 7: "skip"})
+ROUTES = {"GraphDef": _GRAPH, "MetaGraphDef": _META_GRAPH, "SavedModel": Route({2: _META_GRAPH})}
 
 
 def read_varint(file: BinaryIO) -> int:
@@ -65,16 +73,18 @@ def read_without_weights(file: BinaryIO, end: int, route: Route, lifted: list[by
     position = kept_from = file.tell()
     while position < end:
         record = position
-        tag = read_varint(file)
+        header = io.BytesIO(file.read(_LONGEST_HEADER))
+        tag = read_varint(header)
         number, kind = tag >> 3, tag & 7
         if kind not in (_VARINT, _SIZED, *_FIXED_SIZES) or not number:
             raise Error(f"byte {record:,} does not start a field")
-        size = _FIXED_SIZES.get(kind) or read_varint(file) * (kind == _SIZED)
-        start = file.tell()
+        size = _FIXED_SIZES.get(kind) or read_varint(header) * (kind == _SIZED)
+        start = record + header.tell()
         position = start + size
         if position > end:
             raise Error(f"the field at byte {record:,} is {position - end:,} bytes short")
-        if size >= _LARGE and (step := route.get(number)):
+        step = route.steps.get(number) if kind == _SIZED else None
+        if step and (isinstance(step, str) or size >= step.least):
             file.seek(kept_from)
             parts.append(read_exactly(file, record - kept_from))
             file.seek(start)

@@ -34,6 +34,8 @@ def write(graph: tp.Graph, file: BinaryIO, path: Path) -> None:
             size += file.write(data)
             if size > _LARGEST_MESSAGE and not as_text:
                 raise tp.Error(f"Cannot write {path}: TensorFlow loads no GraphDef of over 2 GB.")
+    except ValueError as error:  # protobuf's word for a number or a name that it cannot hold
+        raise tp.Error(f"Cannot write {path}: {error}.") from None
     except DecodeError:
         raise tp.Error(f"Cannot write {path}: the graph came from a damaged file.") from None
 
