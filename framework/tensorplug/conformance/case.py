@@ -12,6 +12,7 @@ from ..backend.base import Backend
 from ..dtypes import Array, DType
 from ..errors import Error
 from ..graph.graph import Graph
+from ..planner.settings import Placement
 from ..session import Session
 from .agreement import Mismatch, expect_close, show
 
@@ -82,25 +83,31 @@ class Case:
             step = Step(feeds, expected, [] if expected else [_TESTED])
         return cls(name, graph, [step], rtol, atol, "ops")
 
-    def check(self, backend: str | Backend = "cpu", *, optimize: bool = True) -> list[str]:
-        """Raise `AssertionError` on a wrong answer. Return the ops that ran on no kernel."""
+    def check(self, backend: str | Backend, *, optimize: bool = True) -> dict[str, Placement]:
+        """Raise `AssertionError` on a wrong answer. Return where each node ran."""
         try:
             graph = self.graph()
         except Error as error:
             if self.steps[0].fails_at and f"'{self.steps[0].fails_at}" in str(error):
-                return []
+                return {}
             raise
         fetched: dict[str, Array] = {}
         with Session(graph, backend, fallback="ignore", optimize=optimize) as session:
             for number, step in enumerate(self.steps, 1):
                 try:
                     self._take(step, session, fetched)
-                except Mismatch as wrong:
+                except (Mismatch, Error) as wrong:
                     where = f"In run {number}, " if len(self.steps) > 1 else ""
-                    fed = [f"\n  {name:9} {show(array)}" for name, array in step.feeds.items()]
-                    raise Mismatch(f"{where}{wrong}{''.join(fed)}") from None
-            placed = session.placement().values()
-        return sorted({p.op for p in placed if p.fallback or p.why.endswith(" reference")})
+                    raise Mismatch(f"{where}{wrong}{self._describe(graph, step)}") from None
+            return session.placement()
+
+    def _describe(self, graph: Graph, step: Step) -> str:
+        lines = [f"{name} = {show(array)}" for name, array in step.feeds.items()]
+        for node in graph.op_nodes() if self.level == "ops" else ():
+            if node.name not in step.feeds:
+                given = ", ".join(f"{key}={show(value)}" for key, value in node.attrs.items())
+                lines.append(f"{node.name} = {node.op}({given})")
+        return "\nFailing input:" + "".join(f"\n  {line}" for line in lines) if lines else ""
 
     def _take(self, step: Step, session: Session, fetched: dict[str, Array]) -> None:
         feeds = {name: array.copy() for name, array in step.feeds.items()}

@@ -56,12 +56,11 @@ def hooks_of(plugin: Any) -> pluggy.HookRelay:
     implementations = [(c, found) for c in callers for found in c.get_hookimpls()]
     for caller, found in implementations:
         _check_hook(caller, found)
-    marked = {getattr(found.function, "__name__", "") for _, found in implementations}
+    marked = [found.function for _, found in implementations]
     for name in dir(plugin):
-        is_like_a_hook = name.startswith("tensorplug_") and name not in marked
-        if is_like_a_hook and inspect.isroutine(function := getattr(plugin, name)):
-            if not any(found.function == function for _, found in implementations):
-                raise Error(f"defines {name} without @tensorplug.hookimpl.{_nearest(name)}")
+        function = getattr(plugin, name) if name.startswith("tensorplug_") else None
+        if inspect.isroutine(function) and function not in marked:
+            raise Error(f"defines {name} without @tensorplug.hookimpl.{_nearest(name)}")
     if not implementations:
         raise Error("has no hooks. Mark each with @tensorplug.hookimpl.")
     return manager.hook

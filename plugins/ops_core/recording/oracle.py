@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from archive import Archive
+from graphcase import GraphCase, Run
 from opcase import Const, OpCase
 from tensorflow.python.framework import op_def_library, op_def_registry
 
@@ -85,6 +86,69 @@ def answer_op(case: OpCase, archive: Archive) -> dict[str, Any]:
     }
 
 
+def answer_graph(case: GraphCase, archive: Archive) -> dict[str, Any]:
+    with tf.Graph().as_default() as graph:
+        runs = case.build()
+    graph_def, fetched = graph.as_graph_def(), {}
+    with open_session(graph_def) as session:
+        steps = [_answer_run(run, session, fetched, archive) for run in runs]
+    return {
+        "name": case.name,
+        "nodes": [_node(node, archive) for node in graph_def.node],
+        "functions": [
+            _function(function, archive)
+            for function in sorted(graph_def.library.function, key=lambda f: f.signature.name)
+        ],
+        "steps": steps,
+    }
+
+
+def _answer_run(run: Run, session: Any, fetched: dict[str, Any], archive: Archive) -> Any:
+    feeds = {tensor.name: plain(value) for tensor, value in run.feeds.items()}
+    carried = {tensor.name: source.name for tensor, source in run.carried.items()}
+    names, targets = [t.name for t in run.fetches], [op.name for op in run.targets]
+    given = feeds | {name: fetched[source] for name, source in carried.items()}
+    try:
+        results = session.run((names, targets), given)[0]
+    except REFUSALS as refusal:
+        if run.fails_at is None:
+            raise ValueError(f"TensorFlow refuses it: {_gist(refusal)}") from None
+        results = [None] * len(names)
+    else:
+        if run.fails_at is not None:
+            raise ValueError(f"it is marked as failing, but TensorFlow answers {results!r:.200}")
+    expected = {}
+    for name, result in zip(names, results, strict=True):
+        fetched[name] = getattr(result, "handle", result)  # a handle's text is TensorFlow's own
+        is_compared = result is not None and fetched[name] is result
+        expected[name] = archive.keep(plain(result)) if is_compared else None
+    return {
+        "feeds": {name: archive.keep(array) for name, array in feeds.items()},
+        "expected": expected,
+        "targets": targets,
+        "fails_at": run.fails_at,
+        "carried": carried,
+    }
+
+
+def _node(node: Any, archive: Archive) -> dict[str, Any]:
+    public = sorted(name for name in node.attr if not name.startswith("_"))
+    attrs = {name: _attribute(node.attr[name], archive) for name in public}
+    return {"name": node.name, "op": node.op, "inputs": list(node.input), "attrs": attrs}
+
+
+def _function(function: Any, archive: Archive) -> dict[str, Any]:
+    signature = function.signature
+    return {
+        "name": signature.name,
+        "inputs": [[arg.name, tf.as_dtype(arg.type).name] for arg in signature.input_arg],
+        "outputs": [[arg.name, tf.as_dtype(arg.type).name] for arg in signature.output_arg],
+        "nodes": [_node(node, archive) for node in function.node_def],
+        "returns": dict(sorted(function.ret.items())),
+        "control_returns": sorted(function.control_ret.values()),
+    }
+
+
 def _gist(refusal: Exception) -> str:
     lines = [line for line in str(refusal).splitlines() if line and not line.startswith(" ")]
     skipped = ("Graph execution", "Detected at", "Original stack", "Node:")
@@ -149,6 +213,8 @@ def _attribute(attr: Any, archive: Archive) -> Any:
 def _item(kind: str, item: Any, archive: Archive) -> Any:
     if kind == "s":
         return item.decode("utf-8", "surrogateescape")
+    if kind == "func":
+        return {"func": item.name}
     if kind == "type":
         return {"type": tf.as_dtype(item).name}
     if kind == "shape":

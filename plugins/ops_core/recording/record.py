@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from archive import Archive
+from opcase import OpCase
 
 FAMILIES = Path(__file__).parent / "families"
 PACKAGE = Path(__file__).parents[1] / "tensorplug_ops_core" / "cases"
@@ -31,13 +32,16 @@ def record(families: list[str], folder: Path, current: Any) -> None:
         archive, names = Archive(), set()
         cases = runpy.run_path(str(FAMILIES / f"{family}.py"))["cases"]
         for case in cases(np.random.default_rng(zlib.crc32(family.encode()))):
-            name = f"{family}/{case.op}/{case.name}"
+            is_op = isinstance(case, OpCase)
+            name = f"{family}/{case.op}/{case.name}" if is_op else f"{family}/{case.name}"
             current.value = name.encode()[:200]
             try:
                 if name in names:
                     raise ValueError("an earlier case has the same name")
                 names.add(name)
-                archive.cases.append(oracle.answer_op(case, archive))
+                archive.cases.append(
+                    (oracle.answer_op if is_op else oracle.answer_graph)(case, archive)
+                )
             except oracle.REFUSALS as error:
                 faults += 1
                 print(f"left out {name}: {error}", flush=True)
