@@ -23,6 +23,12 @@ def cases(rng):
     yield OpCase("Tanh", "empty", [floats(rng, 0, 3)])
     yield OpCase("Sqrt", "integers", [integers(rng, 3)], fails=True)
 
+    for op in ("Lgamma", "Digamma"):
+        yield OpCase(op, "off the poles", [np.float32([-2.3, -0.5, 1e-3, 0.7, 1, 2, 2.9, 8, 1e6])])
+        yield OpCase(op, "poles", [np.float32([0, -3, np.inf, np.nan])])
+    yield OpCase("Erfinv", "range", [np.float32([-1, -0.999999, -0.4, 0, 1e-6, 0.2, 0.7, 1])])
+    yield OpCase("Ndtri", "range", [np.float32([0, 1e-20, 0.01, 0.3, 0.5, 0.51, 0.9999, 1])])
+
     for op in BINARY:
         yield OpCase(op, "broadcast", [floats(rng, 2, 1, 3), floats(rng, 4, 1) + 1 / 32])
     for op in ("AddV2", "Mul", "RealDiv", "Maximum", "Minimum"):

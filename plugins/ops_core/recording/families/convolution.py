@@ -76,6 +76,9 @@ def fused(rng):
     attrs = {"fused_ops": ["FusedBatchNorm", "Relu"], "num_args": 4, "num_host_args": 0}
     yield OpCase("_FusedConv2D", "batch norm", [x, w, *statistics], {**PLAIN, **attrs})
     yield OpCase("_FusedMatMul", "unknown", [a, b, bias], {"fused_ops": ["Cos"]}, fails=True)
+    pads = Const([[0, 0], [1, 2], [2, 0], [0, 0]])
+    for mode in ("REFLECT", "SYMMETRIC"):
+        yield OpCase("FusedPadConv2D", mode, [x, pads, w], {**PLAIN, "mode": mode})
 
 
 def cases(rng):

@@ -14,6 +14,7 @@ from tensorplug.lowering import Value, elementwise, op, where
 from ..numeric import FLOAT, require
 from ..windows import is_channels_first
 from .activations import bias_add, elu, leaky_relu, relu, relu6, softplus
+from .borders import mirror_pad
 from .convolution import conv_2d, depthwise_conv_2d
 from .matmul import mat_mul
 from .normalization import OUTPUTS_V3, STATISTICS, fused_batch_norm, normalize
@@ -149,6 +150,13 @@ def fused_depthwise_conv_2d(
         dilations=dilations,
     )
     return _finish(product, fused_ops, args, epsilon, leakyrelu_alpha, data_format)
+
+
+@op("FusedPadConv2D", inputs=["input", "paddings: int32", "filter"], outputs=["output"])
+def fused_pad_conv_2d(
+    x: Value, paddings: Value, w: Value, *, mode: str, strides: Sequence[int], padding: str
+) -> Value:
+    return conv_2d(mirror_pad(x, paddings, mode=mode), w, strides=strides, padding=padding)
 
 
 @op(

@@ -64,7 +64,10 @@ def _range(low: Value, high: Value, x: Value, axis: int) -> tuple[Value, Value]:
     return _along(low, x, chosen), _along(high, x, chosen)
 
 
-def _fake_quant(x: Value, low: Value, high: Value, num_bits: int, narrow_range: bool) -> Value:
+def _fake_quant(
+    x: Value, low: Value, high: Value, num_bits: int, narrow_range: bool, *, divides: bool = False
+) -> Value:
+    """One of TensorFlow's three kernels `divides` by the step, which settles ties differently."""
     if not 2 <= num_bits <= 16:
         raise tp.Error(f"its num_bits must be from 2 to 16, not {num_bits}.")
     first, last = int(narrow_range), 2**num_bits - 1
@@ -73,7 +76,8 @@ def _fake_quant(x: Value, low: Value, high: Value, num_bits: int, narrow_range: 
     zero = _round(_clamp(first - low / step, first, last), "HALF_UP")
     start, stop = (first - zero) * step, (last - zero) * step
     below_zero = elementwise("floor", -start * per_unit + 0.5)
-    levels = (_clamp(require(x, FLOAT), start, stop) - start) * per_unit - below_zero
+    shifted = _clamp(require(x, FLOAT), start, stop) - start
+    levels = (shifted / step if divides else shifted * per_unit) - below_zero
     return where(equal(low, 0) & equal(high, 0), 0, elementwise("floor", levels + 0.5) * step)
 
 
@@ -93,7 +97,8 @@ _WITH_VARS = ["inputs: float32", "min: float32", "max: float32"]
 def fake_quant_with_vars(
     x: Value, low: Value, high: Value, *, num_bits: int = 8, narrow_range: bool = False
 ) -> Value:
-    return _fake_quant(x, _along(low, x, None), _along(high, x, None), num_bits, narrow_range)
+    low, high = _along(low, x, None), _along(high, x, None)
+    return _fake_quant(x, low, high, num_bits, narrow_range, divides=True)
 
 
 @op("FakeQuantWithMinMaxVarsPerChannel", inputs=_WITH_VARS, outputs=["outputs: float32"])

@@ -54,8 +54,10 @@ def mean(x: Value, indices: Value, *, keep_dims: bool = False) -> Value:
     axes = _axes(require(x, NUMBER), indices)
     count = math.prod(x.shape[axis] for axis in axes)
     wide = widen(x)
-    if kind_of(x) in INTEGER:  # TensorFlow adds integers up in 64 bits, and their empty mean is 0
-        wide, count = cast(x, "int64" if kind_of(x) == "i" else "uint64"), max(count, 1)
+    if kind_of(x) in INTEGER:  # TensorFlow adds integers up in 64 bits
+        wide = cast(x, "int64" if kind_of(x) == "i" else "uint64")
+    if kind_of(x) != FLOAT:  # only for floats is the mean of nothing NaN
+        count = max(count, 1)
     return cast(reduce(wide, "sum", axes, keep_dims) / count, x.dtype)
 
 

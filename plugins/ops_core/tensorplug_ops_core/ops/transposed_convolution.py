@@ -123,7 +123,7 @@ def _transposed(
 
 
 @op(
-    "Conv2DBackpropInput",
+    ["Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput"],
     inputs=["input_sizes: int32", "filter", "out_backprop"],
     outputs=["output"],
 )
@@ -132,6 +132,7 @@ def conv_2d_transposed(
     w: Value,
     x: Value,
     *,
+    node: tp.Node,
     strides: Sequence[int],
     padding: str,
     explicit_paddings: Sequence[int] = (),
@@ -139,27 +140,8 @@ def conv_2d_transposed(
     dilations: Sequence[int] = (1, 1, 1, 1),
 ) -> Value:
     layout = Layout.of(data_format, 4)
-    return _transposed(sizes.ints(), w, x, layout, strides, padding, explicit_paddings, dilations)
-
-
-@op(
-    "DepthwiseConv2dNativeBackpropInput",
-    inputs=["input_sizes: int32", "filter", "out_backprop"],
-    outputs=["output"],
-)
-def depthwise_conv_2d_transposed(
-    sizes: Value,
-    w: Value,
-    x: Value,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int] = (),
-    data_format: str = "NHWC",
-    dilations: Sequence[int] = (1, 1, 1, 1),
-) -> Value:
-    layout = Layout.of(data_format, 4)
-    w = as_grouped(w, layout.reorder(sizes.ints(), "input_sizes")[-1])
+    if node.op != "Conv2DBackpropInput":
+        w = as_grouped(w, layout.reorder(sizes.ints(), "input_sizes")[-1])
     return _transposed(sizes.ints(), w, x, layout, strides, padding, explicit_paddings, dilations)
 
 
