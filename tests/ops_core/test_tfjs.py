@@ -154,8 +154,9 @@ def test_a_terabyte_weight_is_refused(tmp_path):
         ('{"modelTopology": {"node": [', "truncated"),
         ('{"modelTopology": ' + "[" * 100_000, "nested too deeply"),
         ('{"modelTopology": {"node": [{"op": "NoOp"}]}}', "'name' is missing"),
+        (json.dumps({"modelTopology": {"node": [json_node("n", "A", a={"i": "x"})]}}), "'n'.*'x'"),
     ],
-    ids=["truncated", "deep", "incomplete"],
+    ids=["truncated", "deep", "incomplete", "mistyped"],
 )
 def test_broken_json_is_named(tmp_path, text, message):
     (tmp_path / "model.json").write_text(text)

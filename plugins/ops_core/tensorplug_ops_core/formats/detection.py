@@ -94,7 +94,7 @@ def detect_tfjs(path: Path, head: bytes) -> int:
     if path.is_dir():
         return 80 if find_tfjs_file(path) else 0
     if not is_json(head):
-        return 0
+        return 10 if path.suffix == ".json" and head else 0
     return 90 if b'"modelTopology"' in head or b'"weightsManifest"' in head else 20
 
 

@@ -16,7 +16,7 @@ from .assembly import assemble
 from .detection import decode_text, find_tfjs_file
 from .mistaken import LAYERS_MODEL
 from .opening import damaged, enter, open_part
-from .tfjs_topology import Topology, json_shape, json_type, text
+from .tfjs_topology import Topology, json_shape, json_type, reading, text
 from .tfjs_weights import read_group
 
 _SIGNATURE = "serving_default"
@@ -28,15 +28,12 @@ def read(path: Path, options: tp.ReadOptions) -> tp.ModelFile:
     try:
         with open_part(path) as file:
             model = json.loads(decode_text(file.read()))
-        return _read_model(path, model, folder)
-    except json.JSONDecodeError as error:
+        with reading(f"The TF.js model {path}"):
+            return _read_model(path, model, folder)
+    except ValueError as error:
         raise damaged(path, f"its JSON is not valid ({error})") from None
     except RecursionError:
         raise tp.Error(f"{path} is nested too deeply to be a model.") from None
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        # JSON may have any structure; these are the ways in which a wrong one shows.
-        problem = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise tp.Error(f"{path} is not a valid TF.js graph model: {problem}.") from error
 
 
 def _read_model(path: Path, model: Any, folder: tp.ModelFolder) -> tp.ModelFile:
@@ -133,7 +130,7 @@ def _signature(spec: Any, graph: tp.Graph) -> tp.Signature:
         name = text(info.get("name", key))
         return tp.TensorInfo(
             name if ":" in name else f"{name}:0",
-            json_type(info["dtype"]) if info.get("dtype") else None,
+            json_type(info["dtype"]) if info.get("dtype", 0) not in (0, "DT_INVALID") else None,
             json_shape(info["tensorShape"]) if "tensorShape" in info else None,
         )
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from binascii import a2b_base64
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,16 @@ from .tensors import VALUE_FIELDS, ListedTensors, from_bytes, frozen
 from .type_numbers import ENUM_VALUES, type_of
 
 _KINDS = frozenset(["s", "i", "f", "b", "type", "shape", "tensor", "func", "placeholder"])
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """JSON may have any structure. Turn the ways in which a wrong one shows into an error."""
+    try:
+        yield
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        problem = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise tp.Error(f"{what} is malformed: {problem}.") from error
 
 
 def text(value: Any) -> str:
@@ -83,7 +94,8 @@ class Topology:
         try:
             if weights:
                 stored.pop("value", None)
-            attributes = {key: self._value(value, 1) for key, value in stored.items()}
+            with reading("an attribute"):
+                attributes = {key: self._value(value, 1) for key, value in stored.items()}
             if weights:
                 weight = weights.pop(0) if len(weights) > 1 else weights[0]
                 attributes["value"] = _as_declared(weight, attributes.get("dtype"))

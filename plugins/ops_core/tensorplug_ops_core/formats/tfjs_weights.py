@@ -17,6 +17,7 @@ import tensorplug as tp
 
 from .opening import damaged, open_part
 from .tensors import check_shape, from_bytes
+from .tfjs_topology import reading
 
 _STORED_TYPES = ("float32", "int32", "bool", "complex64", "string")
 _QUANTISED_TYPES = ("uint8", "uint16", "float16")
@@ -74,7 +75,10 @@ class _Shards:
 def read_group(paths: Sequence[Path], entries: Sequence[Any]) -> list[tp.Array]:
     shards = _Shards(paths)
     try:
-        weights = [_read_weight(shards, entry) for entry in entries]
+        weights = []
+        for entry in entries:
+            with reading(f"the manifest's entry for '{entry['name']}'"):
+                weights.append(_read_weight(shards, entry))
         shards.check_finished()
     finally:
         shards.close()
@@ -94,9 +98,9 @@ def _read_weight(shards: _Shards, entry: Any) -> tp.Array:
         return np.array(strings, object).reshape(shape)
     stored_as = np.dtype(packing["dtype"]) if packing else held_as
     values = from_bytes(shards.read(count * stored_as.itemsize), stored_as, shape)
-    if not packing or packing["dtype"] == "float16":
-        return values.astype(held_as, copy=False)
     with np.errstate(all="ignore"):
+        if not packing or packing["dtype"] == "float16":
+            return values.astype(held_as, copy=False)
         levels = np.arange(1 << 8 * stored_as.itemsize) * float(packing["scale"])
         levels += float(packing["min"])
         table = (np.floor(levels + 0.5) if dtype == "int32" else levels).astype(held_as)
