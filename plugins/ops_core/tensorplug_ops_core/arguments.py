@@ -8,7 +8,14 @@ import numpy as np
 
 import tensorplug as tp
 from tensorplug import DType
-from tensorplug.lowering import SHAPE_ARITHMETIC, Value, as_indices, check, constant, host_call
+from tensorplug.lowering import (
+    SHAPE_ARITHMETIC,
+    Value,
+    as_indices,
+    check_indices,
+    constant,
+    host_call,
+)
 
 INT32 = DType("int32")
 
@@ -80,5 +87,5 @@ def iota(count: int, trailing: int = 0) -> Value:
 def checked_indices(indices: Value, size: int, name: str = "index") -> Value:
     """Return `indices` as int32, and fail the run if one is outside [0, size)."""
     positions = as_indices(indices)
-    check((positions >= 0) & (positions < size), f"{name} {{}} is not in [0, {size}).", positions)
+    check_indices(positions, size, name)
     return positions
