@@ -113,7 +113,8 @@ class Session:
     def placement(self) -> dict[str, Placement]:
         """Say where each node that has been planned so far runs, and why."""
         with self._settings.scope.lock:
-            return dict(self._settings.placements)
+            placed = self._settings.placements.items()
+            return {name: where for name, where in placed if "<" not in name[0] + where.op[0]}
 
     def close(self) -> None:
         """Stop any run, and free plans, weights and variables. Closing twice does no harm."""

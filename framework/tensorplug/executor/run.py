@@ -154,7 +154,9 @@ class Run:
             if last_use[source] <= position:
                 outer[source] = None
         # A constant that a trip hands on unchanged is a weight; any other is a counter.
-        entered = {handle for handle in slots if type(handle) is Constant}
+        starts = [slots[slot] for _, slot, is_invariant in frame.enters if not is_invariant]
+        entered = {handle for handle in starts if type(handle) is Constant}
+        del starts
         while True:
             self._iterate(frame, slots)
             for slot, target in frame.exits:

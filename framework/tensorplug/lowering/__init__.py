@@ -19,7 +19,7 @@ from .arithmetic import (
     top_k,
     where,
 )
-from .calls import check, host_call, resource, runtime_call
+from .calls import check, check_indices, host_call, resource, runtime_call
 from .define import host_op, op, runtime_op
 from .shapes import (
     bitcast,
@@ -52,6 +52,7 @@ __all__ = [
     "broadcast_to",
     "cast",
     "check",
+    "check_indices",
     "concat",
     "constant",
     "conv",

@@ -134,3 +134,20 @@ def check(ok: Value, message: str, culprit: Value | None = None) -> None:
         return
     verdict = ok if ok.on_host or current().backend.host_memory else reduce(ok, "min")
     record_call(Kind.CHECK, verify, [verdict, *details], 0, "check", True)
+
+
+def check_indices(indices: Value, size: int, name: str = "index") -> None:
+    """Fail the run if one of the int32 `indices` is outside [0, size)."""
+    message = f"{name} {{}} is not in [0, {size})."
+
+    def verify(array: Array) -> None:
+        outside = array.view(np.uint32) >= size  # as unsigned, a negative index is a huge one
+        if outside.any():
+            raise Error(message.format(array.flat[outside.argmax()]))
+
+    if indices.dtype != np.int32:
+        raise Error(f"check_indices takes int32, not {indices.dtype}. Use as_indices first.")
+    if indices.is_constant or not (indices.on_host or current().backend.host_memory):
+        check((indices >= 0) & (indices < size), message, indices)
+    else:
+        record_call(Kind.CHECK, verify, [indices], 0, "check", True)

@@ -29,6 +29,7 @@ class Scope:
         """Held while planning, and while running a plan that reads or writes variables."""
         self.resources: dict[Hashable, Any] = {}
         self._constants: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+        self.integers: dict[Hashable, Any] = {}
         _SCOPES.add(self)
 
     def resource(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -71,6 +72,7 @@ class Scope:
     def clear(self) -> None:
         self.resources.clear()
         self._constants.clear()
+        self.integers.clear()
 
 
 def _unlock_all() -> None:

@@ -33,7 +33,23 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
         x = earlier.operands[0]
     elif x.dtype.itemsize == 8 and (widening := traced_from(x, "cast")):
         return cast(reshape(widening.operands[0], wanted), x.dtype)  # keeps indices on the device
-    return x if x.shape == wanted else apply("reshape", x, shape=wanted)
+    if x.shape == wanted:
+        return x
+    if (viewed := traced_from(x, "view")) and _squeezed(x.shape) == _squeezed(wanted):
+        params = viewed.params  # only axes of size 1 come or go, which the view can do itself
+        walks = iter(
+            [w for w in zip(x.shape, params["axes"], params["steps"], strict=True) if w[0] != 1]
+        )
+        moves = [(1, None, 1) if size == 1 else next(walks) for size in wanted]
+        axes, steps = tuple([move[1] for move in moves]), tuple([move[2] for move in moves])
+        return apply(
+            "view", *viewed.operands, shape=wanted, axes=axes, starts=params["starts"], steps=steps
+        )
+    return apply("reshape", x, shape=wanted)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def view(

@@ -120,8 +120,21 @@ def from_constant(folded: Constant) -> Value:
     return value
 
 
+def _small_integer(number: int, dtype: NumpyType) -> Value:
+    """Lowerings ask for 0 and 1 all the time, and a constant's `Value` never changes."""
+    scope = current().scope
+    found: Value | None = scope.integers.get((number, dtype))
+    if found is None:
+        found = scope.integers[number, dtype] = from_constant(
+            scope.constant(np.asarray(number, dtype))
+        )
+    return found
+
+
 def constant(data: Any, dtype: Any = None) -> Value:
     """Make a `Value` of an array that never changes, a scalar, a list, or an `Opaque`."""
+    if type(data) is int and -2 <= data <= 6 and dtype is not None:
+        return _small_integer(data, as_dtype(dtype))
     if not isinstance(data, Opaque):
         wanted = object if isinstance(data, bytes) else dtype if dtype is None else as_dtype(dtype)
         data = np.asarray(data, wanted)
@@ -180,7 +193,37 @@ def elementwise(function: str, *operands: Operand) -> Value:
     if dtype.kind == "O" and function not in ("where", "eq", "ne", "add"):
         raise Error("it works on numbers, and was given strings or a handle.")
     shape = broadcast_shapes(*[value.shape for value in values])
+    if unshaped := _before_reshape(values, shape):
+        return apply("reshape", elementwise(function, *unshaped), shape=shape)
     return _record(Kind.SCALAR, function, values, {}, shape, result_dtype(function, dtype))
+
+
+def _before_reshape(values: list[Value], shape: tuple[int, ...]) -> list[Value] | None:
+    """Return the operands as they were before a reshape, if the function can go there.
+
+    That lets a bias and an activation join a product that was reshaped in between.
+    """
+    earlier, origin = [], None
+    for value in values:
+        source = value.source
+        if value.folded is not None:
+            if value.ndim > 1:
+                return None
+            earlier.append(value)
+        elif source is None or source.name != "reshape" or value.shape != shape:
+            return None
+        else:
+            before = source.operands[0]
+            made = before.source
+            if made is None or (
+                made.kind is not Kind.SCALAR and made.name not in ("conv", "matmul")
+            ):
+                return None
+            if before.shape[-1:] != shape[-1:] or origin not in (None, before.shape):
+                return None
+            earlier.append(before)
+            origin = before.shape
+    return earlier if origin is not None and current().optimize else None
 
 
 def cast(x: Value, dtype: Any) -> Value:

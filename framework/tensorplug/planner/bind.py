@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -22,11 +23,12 @@ from .tracer import Stretch
 
 # The forms that a value can have in a register.
 _ARRAY, _BUFFER, _HANDLE = "array", "buffer", "handle"
+_NOTHING_TO_RUN = ("plan", "folded or passed on", False)
 
 
 def _nbytes(value: Value) -> int:
     try:
-        return value.size * value.dtype.itemsize
+        return math.prod(value.shape) * value.dtype.itemsize
     except NotYetKnown:
         return 0
 
@@ -34,6 +36,7 @@ def _nbytes(value: Value) -> int:
 class Binder:
     def __init__(self, stretch: Stretch, settings: Settings) -> None:
         self.stretch, self.settings, self.backend = stretch, settings, stretch.trace.backend
+        self.kernels = installed().kernels
         self.buffer = _ARRAY if self.backend.host_memory else _BUFFER
         self.registers: list[Any] = [None, None]
         self.held: dict[Value, dict[str, int]] = {}
@@ -91,7 +94,7 @@ class Binder:
 
     def _bind_primitive(self, instruction: Instruction) -> None:
         name, backend = instruction.name, self.backend
-        definition = installed().kernels.get((backend.name, name))
+        definition = self.kernels.get((backend.name, name))
         kernel = NotImplemented
         if definition is not None:
             result = instruction.results[0]
@@ -213,11 +216,8 @@ class Binder:
     def _report(self) -> None:
         table = self.settings.placements
         for node in self.stretch.nodes:
-            found = self.placements.get(node)
-            earlier = table.get(node.name)
-            if node.name[0] != "<" and (earlier is None or (found and not earlier.fallback)):
-                table[node.name] = Placement(
-                    node.op, *(found or ("plan", "folded or passed on", False))
-                )
+            found, earlier = self.placements.get(node), table.get(node.name)
+            if earlier is None or (found and not earlier.fallback and found[0] != earlier.where):
+                table[node.name] = Placement(node.op, *(found or _NOTHING_TO_RUN))
         if self.fallbacks:
             self.settings.report_fallbacks(self.backend, self.fallbacks)

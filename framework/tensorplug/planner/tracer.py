@@ -19,8 +19,9 @@ from ..lowering import Ref, Value, read_variable, runtime_call
 from ..lowering.calls import flatten, record_call
 from ..lowering.define import output_count
 from ..lowering.trace import Kind, NotYetKnown, Trace
-from ..plugins.registry import installed
-from ..tensors import OBJECT, TensorSpec
+from ..lowering.value import from_constant
+from ..plugins.registry import KernelDef, installed
+from ..tensors import OBJECT, Constant, TensorSpec
 from .schedule import Frame, Step
 from .settings import Settings
 
@@ -41,7 +42,7 @@ class Stretch:
     """The nodes that fired."""
 
 
-@attrs.frozen
+@attrs.define
 class _Call:
     """How a step's inputs and attributes reach its op."""
 
@@ -49,6 +50,11 @@ class _Call:
     groups: Sequence[int | list[int]] | None
     keywords: dict[str, Any]
     keeps_ref: frozenset[int]
+    kernel: KernelDef | None
+    """The backend's own kernel for the whole op."""
+    last_port: int
+    folded: tuple[list[Constant | None], Sequence[Any]] | None = None
+    """The last inputs that were all constants and folded, and what to. Most steps are such."""
 
 
 def backend_of(node: Node, settings: Settings) -> Backend:
@@ -69,9 +75,11 @@ def trace_stretch(trace: Trace, frame: Frame, start: int, settings: Settings) ->
         values[slot] = found
         return found
 
-    end = start
+    end, several = start, bool(settings.devices)
     for step in frame.steps[start : start + (_MOST_STEPS if settings.optimize else 1)]:
-        if isinstance(step, Frame) or backend_of(step.node, settings) is not trace.backend:
+        if isinstance(step, Frame) or (
+            several and backend_of(step.node, settings) is not trace.backend
+        ):
             break
         inputs = [values[slot] if slot in values else read(slot) for slot in step.inputs]
         controls = [values[slot] if slot in values else read(slot) for slot in step.controls]
@@ -120,7 +128,7 @@ def _fire(trace: Trace, step: Step, inputs: list[Any], controls: list[Any]) -> S
     elif handler.firing is Firing.ANY and inputs.count(DEAD) == len(inputs):
         return None
     if step.call is None:
-        step.call = _plan_call(node)
+        step.call = _plan_call(step, trace.backend)
     call: _Call = step.call
     for index, value in enumerate(inputs):
         if value is not DEAD and value.folded is not None and value.dtype == OBJECT:
@@ -131,16 +139,31 @@ def _fire(trace: Trace, step: Step, inputs: list[Any], controls: list[Any]) -> S
                     inputs[index] = read_variable(held.variable)
     if handler.effect is not None:
         outputs = handler.effect(node, inputs)
-    elif node.op in (ARGUMENT, RESULT):
+    elif call.op_def.name in (ARGUMENT, RESULT):
         outputs = inputs
     else:
-        outputs = _lower(trace, call, inputs)
-    if max(step.outputs, default=CONTROL) >= len(outputs):
-        raise Error(f"has no output {max(step.outputs)}; it has {len(outputs)}.")
+        outputs = _lower_once(trace, call, inputs)
+    if call.last_port >= len(outputs):
+        raise Error(f"has no output {call.last_port}; it has {len(outputs)}.")
     return outputs
 
 
-def _plan_call(node: Node) -> _Call:
+def _lower_once(trace: Trace, call: _Call, inputs: list[Value]) -> Sequence[Value]:
+    constants = [value.folded for value in inputs]
+    if call.folded is not None and call.folded[0] == constants:
+        return call.folded[1]
+    recorded = len(trace.instructions)
+    outputs = _lower(trace, call, inputs)
+    if None in constants or call.op_def.stateful or len(trace.instructions) > recorded:
+        return outputs
+    known = [value.folded for value in outputs if value.folded is not None]
+    if len(known) == len(outputs) and not any(each.dtype == OBJECT for each in constants if each):
+        call.folded = constants, [from_constant(each) for each in known]
+    return outputs
+
+
+def _plan_call(step: Step, backend: Backend) -> _Call:
+    node = step.node
     op_def = node.op_def
     assert op_def is not None
     given = {**op_def.defaults, **node.attrs, "node": node}
@@ -152,7 +175,11 @@ def _plan_call(node: Node) -> _Call:
     refs = [group for arg, group in zip(op_def.inputs, groups, strict=True) if arg.is_ref]
     keywords = {name: given[name] for name in op_def.parameters}
     nested = any(arg.is_list for arg in op_def.inputs) and not op_def.is_function
-    return _Call(op_def, groups if nested else None, keywords, frozenset(flatten(refs)))
+    kernel = None if op_def.stateful else installed().kernels.get((backend.name, node.op))
+    last_port = max(step.outputs, default=CONTROL)
+    return _Call(
+        op_def, groups if nested else None, keywords, frozenset(flatten(refs)), kernel, last_port
+    )
 
 
 def _lower(trace: Trace, call: _Call, inputs: list[Value]) -> list[Value]:
@@ -170,12 +197,14 @@ def _lower(trace: Trace, call: _Call, inputs: list[Value]) -> list[Value]:
             [inputs[i] for i in g] if isinstance(g, list) else inputs[g] for g in call.groups
         ]
     returned = op_def.lower(*arguments, **call.keywords)
-    outputs = [returned] if type(returned) is Value else flatten(returned)
-    if not all(type(output) is Value for output in outputs):
-        raise Error("its lowering must return Values. Wrap an array with constant().")
-    kernel = installed().kernels.get((trace.backend.name, node.op))
-    if kernel is not None and not op_def.stateful:
-        return _own_kernel(trace, kernel.build, call, inputs, outputs) or outputs
+    if type(returned) is Value:
+        outputs = [returned]
+    else:
+        outputs = flatten(returned)
+        if not all(type(output) is Value for output in outputs):
+            raise Error("its lowering must return Values. Wrap an array with constant().")
+    if call.kernel is not None:
+        return _own_kernel(trace, call.kernel.build, call, inputs, outputs) or outputs
     return outputs
 
 
