@@ -1,0 +1,131 @@
+"""Installing the product as its users do, outside the checkout."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import tensorplug as tp
+
+ROOT = Path(__file__).parents[2]
+PARTS = ["framework", "plugins/ops_core", "plugins/cpu", "plugins/webgl"]
+
+
+def project(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def test_the_bundle_declares_what_its_parts_do():
+    bundle, parts = project("."), [project(folder) for folder in PARTS]
+    needs = {need for part in parts for need in part["dependencies"]}
+    assert set(bundle["dependencies"]) == {n for n in needs if not n.startswith("tensorplug")}
+    for table in ("optional-dependencies", "scripts"):
+        assert bundle[table] == {k: v for part in parts for k, v in part.get(table, {}).items()}
+    points = {}
+    for part in parts:
+        for group, entries in part.get("entry-points", {}).items():
+            points.setdefault(group, {}).update(entries)
+    assert bundle["entry-points"] == points
+    assert {each["version"] for each in (bundle, *parts)} == {tp.__version__}
+
+
+def imports(folder):
+    for path in (ROOT / folder).glob("tensorplug*/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                yield node.module
+
+
+@pytest.mark.parametrize("folder", PARTS)
+def test_a_part_imports_only_the_public_api_and_never_tensorflow(folder):
+    public = {"tensorplug"} | {
+        f"tensorplug.{name}" for name in ("conformance", "lowering", "primitives", "rewriting")
+    }
+    own = f"tensorplug_{Path(folder).name}"
+    ours = {name for name in imports(folder) if name.startswith(("tensorplug", "tensorflow"))}
+    assert {name for name in ours if not name.startswith(own)} <= public
+
+
+def test_importing_and_listing_plugins_loads_nothing_heavy():
+    code = "import sys, tensorplug as tp; tp.Graph(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"OpenGL", "google.protobuf", "numba", "click", "rich", "PIL", "asyncio"} & set(
+        loaded
+    )
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder = folder
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+
+    def pip(self, *words):
+        python = self.folder / "venv/bin/python"
+        command = [sys.executable, "-m", "pip", "--python", python, *words]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def install(self, *what):
+        self.pip("install", "--no-compile", *what)
+
+    def tensorplug(self, *words):
+        clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        command = [self.folder / "venv/bin/tensorplug", *words]
+        return subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=clean)
+
+    def assert_demo_runs(self):
+        done = self.tensorplug("demo")
+        assert done.returncode == 0, done.stderr
+        assert "196 of 200 digits right" in done.stdout
+        return done.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    copy = tmp_path / "checkout"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
+    return copy
+
+
+def test_the_wheel_works_once_the_checkout_is_gone(checkout, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=checkout, check=True
+    )
+    wheel = shutil.move(next(checkout.glob("dist/*.whl")), tmp_path)
+    shutil.rmtree(checkout)
+    environment = Environment(tmp_path)
+    environment.install(wheel)
+    assert "webgl" in environment.assert_demo_runs()
+
+
+@pytest.mark.program("git")
+def test_installing_from_a_git_url(checkout, tmp_path):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        subprocess.run(["git", *identity, *words], cwd=checkout, check=True, capture_output=True)
+    environment = Environment(tmp_path)
+    environment.install(f"git+{checkout.as_uri()}")
+    environment.assert_demo_runs()
+
+
+def test_the_parts_install_one_by_one(checkout, tmp_path):
+    environment = Environment(tmp_path)
+    environment.install(checkout / "framework")
+    listed = environment.tensorplug("plugins")
+    assert (listed.returncode, "no plugin" in listed.stdout.lower()) == (0, True)
+
+    environment.install(checkout / "plugins/ops_core", checkout / "plugins/cpu")
+    model = environment.assert_demo_runs().split()[-1]
+    assert "opengl" not in environment.pip("list").lower()
+    refused = environment.tensorplug("run", model, "--random", "--backend", "webgl")
+    assert refused.returncode == 1
+    assert "pip install ./plugins/webgl" in refused.stderr
+    assert "Traceback" not in refused.stderr
