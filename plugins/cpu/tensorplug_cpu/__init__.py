@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import tensorplug as tp
 
@@ -12,3 +13,11 @@ def tensorplug_register_backends(register: Callable[..., None]) -> None:
     from .backend import CpuBackend
 
     register("cpu", CpuBackend)
+
+
+@tp.hookimpl
+def tensorplug_register_kernels(register: Callable[..., None]) -> None:
+    from .kernels import BUILDERS, build
+
+    for name in BUILDERS:
+        register("cpu", name, partial(build, name), epilogue=name in ("conv", "matmul"))

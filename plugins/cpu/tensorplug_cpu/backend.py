@@ -1,12 +1,19 @@
-"""Storage in numpy arrays."""
+"""The backend: storage in numpy arrays, and what is held around a run."""
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 import tensorplug as tp
+
+from . import blas, buffers
+from .options import Options
+from .warmup import warmup
+
+_NOTHING = nullcontext()
 
 
 class ComplexParts(NamedTuple):
@@ -22,14 +29,22 @@ class ComplexParts(NamedTuple):
 class CpuBackend(tp.Backend):
     host_memory = True
 
+    def __init__(self, *, threads: int | None = None, jit: bool | str | None = None) -> None:
+        self.options = Options.read(threads, jit)
+        self._has_run = False
+
     def write(self, data_id: tp.DataId, values: tp.Array) -> None:
         if values is None:
             raise tp.Error("CpuBackend.write(): values can not be None")
         array = np.asarray(values)
         if array.dtype == np.complex64:
             self.data.set(data_id, ComplexParts(array.real.copy(), array.imag.copy()))
-        else:
+        elif array.nbytes < buffers.SMALLEST_POOLED:
             self.data.set(data_id, array.copy())
+        else:
+            record = buffers.empty(array.shape, array.dtype)
+            record[...] = array
+            self.data.set(data_id, record)
 
     def read_sync(self, data_id: tp.DataId) -> tp.Array:
         record: tp.Array | ComplexParts = self.data.get(data_id)
@@ -43,3 +58,18 @@ class CpuBackend(tp.Backend):
         key = tp.DataId()
         self.data.set(key, buffer)
         return key
+
+    def describe(self) -> str:
+        threads = self.options.threads
+        how = f"numpy {np.__version__}{' with jit' if self.options.jit else ''}"
+        return f"{how}, {threads} thread{'s' * (threads > 1)}"
+
+    def running(self) -> AbstractContextManager[object]:
+        options = self.options
+        if options.jit:
+            warmup.prepare_run(options.threads, is_first=not self._has_run)
+            self._has_run = True
+        return blas.at_most(options.threads) if options.limits_blas else _NOTHING
+
+    def close(self) -> None:
+        buffers.release()

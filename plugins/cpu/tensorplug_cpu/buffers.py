@@ -1,0 +1,120 @@
+"""Memory for results, used again from run to run.
+
+A large `np.empty` comes fresh from the system, and touching each of its pages costs more than most
+kernels spend on them. So results are views of blocks that each thread keeps. Every view holds a
+reference to its block, and a block is handed out again only when its pool alone refers to it.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+
+FLOAT = np.dtype(np.float32)
+SMALLEST_POOLED = 16 << 10  # below this, malloc is as good
+_MOST_BLOCKS = 48
+_MOST_BYTES = 512 << 20
+_ALIGNMENT = 64
+
+Block = tuple[int, tp.Array, int]
+"""Its room, its memory, and the offset at which that is aligned."""
+
+
+def _references(block: Block) -> int:
+    return sys.getrefcount(block[1])
+
+
+_UNUSED = _references((0, np.empty(0), 0))
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []  # smallest first
+        _pools.add(weakref.ref(self, _pools.discard))
+
+    def grow(self, nbytes: int) -> Block:
+        """Make a block, in place of the largest unused one: that has just proved too small."""
+        blocks = self.blocks
+        unused = [index for index, block in enumerate(blocks) if _references(block) == _UNUSED]
+        if unused:
+            del blocks[unused[-1]]
+        memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
+        block = nbytes, memory, -memory.ctypes.data % _ALIGNMENT
+        if len(blocks) < _MOST_BLOCKS and sum([b[0] for b in blocks]) + nbytes <= _MOST_BYTES:
+            blocks.append(block)
+            blocks.sort(key=lambda block: block[0])
+        return block
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.pool = _Pool()
+
+
+_pools: set[weakref.ref[_Pool]] = set()
+_local = _Local()
+
+
+def _take(shape: tuple[int, ...], dtype: np.dtype[Any], nbytes: int) -> tp.Array:
+    pool = _local.pool
+    for block in pool.blocks:
+        if block[0] >= nbytes and sys.getrefcount(block[1]) == _UNUSED:
+            break
+    else:
+        block = pool.grow(nbytes)
+    return np.ndarray(shape, dtype, block[1], block[2])
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Callable[[], tp.Array]:
+    """Return a function that makes an uninitialised array."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < SMALLEST_POOLED or dtype.hasobject:
+        return partial(np.empty, shape, dtype)
+    tp.Limits.current().check_tensor(shape, dtype)
+    return partial(_take, shape, dtype, nbytes)
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> tp.Array:
+    return allocator(shape, dtype)()
+
+
+def release() -> None:
+    """Let go of every thread's blocks. Those in use live on until their views are dropped."""
+    for reference in list(_pools):
+        if (pool := reference()) is not None:
+            pool.blocks = []
+
+
+def copy_into(target: tp.Array, source: tp.Array) -> None:
+    """Copy between arrays of one shape and dtype, giving numpy long inner loops."""
+    size = target.itemsize
+    if target.size < 2048 or target.shape[-1] > 64 or target.dtype.hasobject:
+        target[...] = source
+    elif target.shape[-1] == 1:
+        copy_into(target[..., 0], source[..., 0])
+    elif target.strides[-1] == source.strides[-1] == size:
+        row = np.dtype((np.void, target.shape[-1] * size))
+        copy_into(target.view(row)[..., 0], source.view(row)[..., 0])
+    elif target.shape[-1] <= 4:
+        for index in range(target.shape[-1]):
+            target[..., index] = source[..., index]
+    else:
+        target[...] = source
+
+
+def dense(x: tp.Array) -> tp.Array:
+    """Return `x`, or a copy of it, in row-major order with no gaps."""
+    if x.flags.c_contiguous:
+        return x
+    result = empty(x.shape, x.dtype)
+    copy_into(result, x)
+    return result

@@ -1,0 +1,90 @@
+"""From IR to an address in this process, by way of the disk cache."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+
+import attrs
+import llvmlite.binding as llvm
+
+from .cache import Cache
+
+
+@attrs.frozen(cache_hash=True)
+class Target:
+    """What kernels need to know about the processor."""
+
+    family: str
+    lanes: int
+    """Floats in a vector."""
+    registers: int
+
+    @classmethod
+    def of(cls, triple: str, features: str) -> Target:
+        family, has = triple.partition("-")[0], set(features.split(","))
+        if family != "x86_64":
+            return cls("aarch64" if family == "arm64" else family, 4, 32)
+        return (
+            cls(family, 16, 32) if "+avx512f" in has else cls(family, 4 + 4 * ("+avx" in has), 16)
+        )
+
+    def lanes_within(self, count: int) -> int:
+        """Return the widest vector that `count` floats fill."""
+        return min(self.lanes, 1 << count.bit_length() - 1)
+
+
+def optimize_and_emit(text: str, machine: llvm.TargetMachine) -> bytes:
+    """Return an object file. The IR is already vectorised and unrolled, so LLVM does neither."""
+    context = llvm.create_context()
+    with llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_interleaving = False
+        passes = llvm.create_pass_builder(machine, tuning)
+        passes.getModulePassManager().run(module, passes)
+        code: bytes = machine.emit_object(module)
+    return code
+
+
+class Compiler:
+    """One thread at a time may use it."""
+
+    def __init__(self, cache: Cache) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:
+            features = ""
+        self.target = Target.of(triple, features)
+        self._cache = cache
+        self._identity = f"{llvm.llvm_version_info} {triple} {cpu} {features}"
+        self._machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu=cpu, features=features, opt=2, jit=True
+        )
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
+        # Threads may be running the code until the process is gone, so it is never unmapped.
+        self._engine._dispose = lambda: None
+        self._addresses: dict[str, int] = {}
+
+    def define(self, symbols: Mapping[str, int]) -> None:
+        """Name functions of this process that the code may call."""
+        for name, address in symbols.items():
+            llvm.add_symbol(name, address)
+
+    def load(self, text: str) -> int:
+        """Return the address of the function that `text` defines as `kernel`."""
+        name = "tp_" + hashlib.sha256((self._identity + text).encode()).hexdigest()[:40]
+        if name not in self._addresses:
+            code = self._cache.read(name)
+            if code is None:
+                code = optimize_and_emit(text.replace("@kernel(", f"@{name}("), self._machine)
+                self._cache.write(name, code)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self._addresses[name] = self._engine.get_function_address(name)
+        return self._addresses[name]

@@ -1,0 +1,153 @@
+"""`map`, and the copies that are maps of one operand with steps of their own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import attrs
+
+import tensorplug as tp
+from tensorplug.primitives import Expr, Term
+
+from ..buffers import FLOAT, allocator, dense
+from ..geometry import dense_steps, merge_axes
+from . import scalars
+from .engine import Jit, shares
+from .ir import Task, Value
+
+_OUTER_AXES = 4
+_COPY = (Term("operand", (0,), FLOAT),)
+
+
+def emit_map(task: Task, expr: Expr, moves: tuple[bool, ...] | None, lanes: int) -> None:
+    """Walk outer axes, rows and columns. Array `i` has `moves[i]` if it steps by one column.
+
+    Rows that are shorter than a vector are done a column at a time. With `moves` None all are,
+    and arrays may have any step between columns.
+    """
+    count = 2 + max(term.args[0] for term in expr if term.function == "operand")
+    rest, part = divmod(task.number, task["column_parts"])
+    left, right = task.share(part, "columns")
+    rest, part = divmod(rest, task["row_parts"])
+    top, bottom = task.share(part, "rows")
+
+    def compute(starts: list[Value], column: Value, width: int) -> None:
+        def address(array: int, element: str) -> Value:
+            place = starts[array] + column * (
+                task[f"column_step{array}"] if moves is None else int(moves[array])
+            )
+            return task.array(array).at(place, "i8" if element == "i1" else element)
+
+        def load(operand: int, element: str) -> Value:
+            loaded = width if moves is None or moves[operand + 1] else 1
+            value = address(operand + 1, element).load(loaded, "i8" if element == "i1" else element)
+            value = value.differs(0) if element == "i1" else value
+            return value if loaded == width else value.splat(width)
+
+        result = scalars.evaluate(task, expr, load, width)
+        is_bool = result.element == "i1"
+        address(0, result.element).store(result.convert("zext", "i8") if is_bool else result)
+
+    with task.loop(*task.share(rest, "outer")) as outer:
+        bases = [task["offset"], *[task.index(0)] * (count - 1)]
+        for axis in range(_OUTER_AXES):
+            outer, position = divmod(outer, task[f"size{axis}"])
+            bases = [b + position * task[f"step{axis}_{i}"] for i, b in enumerate(bases)]
+        with task.loop(top, bottom) as row:
+            starts = [base + row * task[f"row_step{i}"] for i, base in enumerate(bases)]
+            for is_wide in [False] if moves is None else task.both_ways(right - left >= lanes):
+                with task.vectors(left, right, lanes if is_wide else 1) as column:
+                    compute(starts, column, lanes if is_wide else 1)
+
+
+def map_job(
+    jit: Jit,
+    expr: Expr,
+    shape: Sequence[int],
+    steps: Sequence[Sequence[int]],
+    *,
+    offset: int = 0,
+    strided: bool = False,
+) -> Callable[..., tp.Array] | None:
+    """Return a job over arrays with these steps, the result's first, if the axes are few enough."""
+    axes = merge_axes(shape, steps)
+    if len(axes) > _OUTER_AXES + 2:
+        return None
+    lanes = jit.target.lanes
+    if len(axes) > 1 and axes[-1][0] <= 4 < axes[-2][0] and math.prod(shape) > 256:
+        axes[-2:] = axes[:-3:-1]  # a loop this short costs more than what it does
+    axes = [(1, (0,) * len(steps))] * (_OUTER_AXES + 2 - len(axes)) + axes
+    *outer, (rows, row_steps), (columns, column_steps) = axes
+    is_vector = column_steps[0] == 1 and set(column_steps) <= {0, 1}
+    expr, sizes = scalars.without_literals(expr)
+    moves = tuple([step == 1 for step in column_steps]) if is_vector else None
+    code = jit.code(emit_map, expr, moves, lanes)
+
+    work = math.prod(shape) * (scalars.cost(expr) + 3) // (lanes if is_vector else 2)
+    wanted = jit.tasks_for(work)
+    outer_parts, outer_sizes = shares("outer", math.prod([size for size, _ in outer]), wanted)
+    if is_vector:
+        row_parts, row_sizes = shares("rows", rows, wanted // outer_parts)
+        parts = wanted // (outer_parts * row_parts)
+    else:  # each task takes all rows of a few columns, which then stay in the cache
+        parts = max(wanted // outer_parts, columns // 1024 if rows > 1 else 1)
+        parts = min(parts, -(-columns // 64))
+        row_parts, row_sizes = shares("rows", rows, wanted // (outer_parts * max(parts, 1)))
+    column_parts, column_sizes = shares("columns", columns, parts, 16)
+    sizes |= outer_sizes | row_sizes | column_sizes
+    sizes.update(row_parts=row_parts, column_parts=column_parts, offset=offset)
+    for array in range(len(steps)):
+        sizes[f"row_step{array}"], sizes[f"column_step{array}"] = (
+            row_steps[array],
+            column_steps[array],
+        )
+    for axis, (size, along) in enumerate(reversed(outer)):
+        sizes[f"size{axis}"] = size
+        for array, step in enumerate(along):
+            sizes[f"step{axis}_{array}"] = step
+    return jit.job(code, outer_parts * row_parts * column_parts, work, sizes, strided=strided)
+
+
+def build_map(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    expr, result = params["expr"], params["outputs"][0]
+    if len(specs) > 14 or not scalars.is_supported(expr):
+        return NotImplemented
+    steps = [dense_steps(spec.shape, result.ndim) for spec in (result, *specs)]
+    job = map_job(jit, expr, result.shape, steps)
+    if job is None:
+        return NotImplemented
+    new = allocator(result.shape, result.dtype)
+    return lambda *operands: job(new(), *operands)
+
+
+def copy_job(
+    jit: Jit, shape: Sequence[int], target: Sequence[int], source: Sequence[int], offset: int = 0
+) -> Callable[..., tp.Array] | None:
+    """Return a job that copies 4-byte elements. It reads what it is given by the `source` steps."""
+    return map_job(jit, _COPY, shape, [target, source], offset=offset, strided=True)
+
+
+def densifier(jit: Jit) -> Callable[[tp.Array, int], tp.Array]:
+    """Return `buffers.dense` for a number of threads. All its code is loaded here."""
+    for moves in (None, (True, True), (True, False)):
+        jit.code(emit_map, _COPY, moves, jit.target.lanes)
+
+    @lru_cache(maxsize=256)
+    def job_for(shape: tuple[int, ...], strides: tuple[int, ...], threads: int) -> Any:
+        if any(stride % 4 for stride in strides):
+            return None
+        steps = dense_steps(shape, len(shape)), [stride // 4 for stride in strides]
+        return copy_job(attrs.evolve(jit, threads=threads), shape, *steps)
+
+    def densify(x: tp.Array, threads: int) -> tp.Array:
+        if x.flags.c_contiguous:
+            return x
+        if x.size < 1024:
+            return x.copy()
+        job = job_for(x.shape, x.strides, threads) if x.itemsize == 4 else None
+        return job(allocator(x.shape, x.dtype)(), x) if job else dense(x)
+
+    return densify

@@ -1,0 +1,95 @@
+"""What a jit builder works with: code for what it emits, and jobs that run the code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+import tensorplug as tp
+
+from ..buffers import dense
+from .cache import Cache, default_folder
+from .compiler import Compiler, Target
+from .ir import Task
+from .team import THREADS, Team
+
+# Work is counted in vector instructions, of which a core does a few in a nanosecond.
+_WORTH_A_THREAD = 8_000
+_WORTH_A_TASK = 4_000
+_TASKS_FOR_EACH_THREAD = 12
+
+
+class NotCompiled(Exception):
+    """A builder that may not compile needs code that is not loaded."""
+
+
+@attrs.frozen
+class Code:
+    address: int
+    fields: tuple[str, ...]
+
+
+class Engine:
+    """A process has one. Whoever makes it, or lets it compile, holds `warmup.lock`."""
+
+    def __init__(self) -> None:
+        self.compiler = Compiler(Cache(default_folder()))
+        self.team = Team(self.compiler, self._launch_on_copies)
+        self.codes: dict[Hashable, Code] = {}
+        self.dense: Callable[[tp.Array, int], tp.Array] = lambda x, threads: dense(x)
+
+    def _launch_on_copies(self, job: tp.Array, result: tp.Array, *operands: Any) -> tp.Array:
+        threads = max(int(job[THREADS]), 1)
+        return self.team.launch(
+            job, result, *[self.dense(np.asarray(x), threads) for x in operands]
+        )
+
+
+@attrs.frozen
+class Jit:
+    """The engine, as one backend's builders see it."""
+
+    engine: Engine
+    target: Target
+    threads: int
+    may_compile: bool
+
+    def code(self, emit: Callable[..., None], *variant: Hashable) -> Code:
+        """Return the code that `emit(task, *variant)` writes."""
+        code = self.engine.codes.get((emit, variant))
+        if code is None:
+            if not self.may_compile:
+                raise NotCompiled
+            task = Task()
+            emit(task, *variant)
+            code = Code(self.engine.compiler.load(task.text()), tuple(task.fields))
+            self.engine.codes[emit, variant] = code
+        return code
+
+    def tasks_for(self, work: int) -> int:
+        """Return how many tasks so much work should be cut into."""
+        threads = min(self.threads, work // _WORTH_A_THREAD)
+        if threads < 2:
+            return 1
+        return threads * min(_TASKS_FOR_EACH_THREAD, work // (threads * _WORTH_A_TASK))
+
+    def job(
+        self, code: Code, tasks: int, work: int, sizes: dict[str, int], *, strided: bool = False
+    ) -> Callable[..., tp.Array]:
+        """Return `run(result, *operands)`, which fills the result and returns it.
+
+        The kernel gets dense copies of operands that are not dense, unless it is `strided`.
+        """
+        threads = min(self.threads, tasks, work // _WORTH_A_THREAD)
+        words = [code.address, tasks, threads, not strided, *[sizes[name] for name in code.fields]]
+        return partial(self.engine.team.launch, np.array(words, np.int64))
+
+
+def shares(name: str, count: int, parts: int, multiple: int = 1) -> tuple[int, dict[str, int]]:
+    """Cut a range into at most `parts` runs. Return how many, and the sizes for `Task.share`."""
+    each = -(-count // (max(parts, 1) * multiple)) * multiple
+    return -(-count // each), {name: count, f"{name}_each": each}

@@ -1,0 +1,73 @@
+"""Epilogues that a kernel applies to its sums while they are still in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorplug as tp
+from tensorplug.primitives import Expr
+
+from ..buffers import FLOAT
+from ..plain.elementwise import build_map as build_plain_map
+from . import scalars
+from .elementwise import build_map
+from .engine import Jit
+from .ir import Task, Value
+
+_MOST_COST = 80  # it is repeated for each register of a tile
+_FIRST_EXTRA = 3  # after the result, the image and the weights
+
+
+class Epilogue(NamedTuple):
+    expr: Expr
+    extras: tuple[str, ...]
+    """What each extra operand varies by: "element", "channel" or "nothing"."""
+
+    def apply(self, task: Task, total: Value, pixel_start: Value, channel: Value) -> Value:
+        def load(operand: int, element: str) -> Value:
+            if operand == 0:
+                return total
+            array, kind = task.array(_FIRST_EXTRA + operand - 1), self.extras[operand - 1]
+            if kind == "nothing":
+                return array.load().splat(total.lanes)
+            return ((array + pixel_start if kind == "element" else array) + channel).load(
+                total.lanes
+            )
+
+        return scalars.evaluate(task, self.expr, load, total.lanes)
+
+
+def _varies_by(extra: tp.TensorSpec, result: tp.TensorSpec) -> str:
+    if extra.dtype != FLOAT:
+        return ""
+    if extra.size == 1:
+        return "nothing"
+    if extra.size == extra.shape[-1]:
+        return "channel"
+    return "element" if extra.size == result.size else ""
+
+
+def with_epilogue(
+    params: Mapping[str, Any],
+    specs: Sequence[tp.TensorSpec],
+    jit: Jit,
+    build: Callable[[Epilogue | None, dict[str, int]], tp.Kernel],
+    *,
+    can_fuse: bool = True,
+) -> tp.Kernel:
+    """Return `build(epilogue, literals)`, followed by a `map` if the epilogue cannot be fused."""
+    expr, result = params.get("epilogue"), params["outputs"][0]
+    if expr is None:
+        return build(None, {})
+    extras = tuple([_varies_by(extra, result) for extra in specs[2:]])
+    if can_fuse and all(extras) and scalars.is_supported(expr) and scalars.cost(expr) <= _MOST_COST:
+        expr, literals = scalars.without_literals(expr)
+        return build(Epilogue(expr, extras), literals)
+    request = {"expr": expr, "outputs": (result,)}, [result, *specs[2:]]
+    finish = build_map(*request, jit)
+    if finish is NotImplemented:
+        finish = build_plain_map(*request)
+    product = build(None, {})
+    multiply = product.run
+    return tp.Kernel(lambda x, w, *extras: finish(multiply(x, w), *extras), product.ignores)

@@ -1,0 +1,157 @@
+"""`pad`, `concat`, `reshape` and `resize`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+
+from ..buffers import FLOAT, SMALLEST_POOLED, allocator
+from ..geometry import Pads, around, padded_shape
+from .elementwise import copy_job
+from .engine import Jit, shares
+from .ir import Task, Value, Variable
+
+_PAD_AXES = 4
+_MOST_PARTS = 16
+_ZERO = np.zeros((), FLOAT)
+
+
+def _write_run(
+    task: Task, target: Value, count: Value, lanes: int, source: Value, step: int
+) -> None:
+    """Copy `count` floats, or repeat one if `step` is 0."""
+    for is_wide in task.both_ways(count >= lanes):
+        width = lanes if is_wide else 1
+        with task.vectors(0, count, width) as index:
+            value = (source + index).load(width) if step else source.load().splat(width)
+            (target + index).store(value)
+
+
+def emit_pad(task: Task, lanes: int) -> None:
+    """A task writes some rows, each of them padding, a row of the operand, and padding."""
+    fill, size, before, after = task.array(2), task["size3"], task["before3"], task["after3"]
+    first, stop = task.share(task.number, "rows")
+    rest, innermost = divmod(first, task["padded2"])
+    position = [Variable(p) for p in (*divmod(rest, task["padded1"]), innermost)]
+    with task.loop(first, stop) as row:
+        target = task.array(0) + row * (before + size + after)
+        source, is_inside = task.index(0), task.constant(1, "i1")
+        for axis, counter in enumerate(position):
+            index = counter.value - task[f"before{axis}"]
+            is_inside &= index.apply("icmp ult", task[f"size{axis}"])
+            source = source * task[f"size{axis}"] + index
+        for copies in task.both_ways(is_inside):
+            _write_run(task, target, before if copies else before + size + after, lanes, fill, 0)
+            if copies:
+                _write_run(task, target + before, size, lanes, task.array(1) + source * size, 1)
+                _write_run(task, target + before + size, after, lanes, fill, 0)
+        carry = task.index(1)
+        for axis in (2, 1, 0):
+            moved = position[axis].value + carry
+            wraps = moved.equals(task[f"padded{axis}"])
+            position[axis].value, carry = (
+                task.index(0).where(wraps, moved),
+                wraps.convert("zext", "i64"),
+            )
+
+
+def _padded_axes(shape: tuple[int, ...], pads: Pads) -> list[tuple[int, ...]]:
+    """Return (before, size, after) for each axis, with unpadded ones merged into the one before."""
+    axes: list[tuple[int, ...]] = [(0, 1, 0)]
+    for size, (before, after) in zip(shape, pads, strict=True):
+        if before or after:
+            axes.append((before, size, after))
+        else:
+            axes[-1] = tuple([count * size for count in axes[-1]])
+    return axes
+
+
+def padder(jit: Jit, shape: tuple[int, ...], pads: Pads) -> Callable[..., tp.Array]:
+    """Return `pad(x, value=0)`, for an array with at most three padded axes."""
+    axes = _padded_axes(shape, pads)
+    axes = [(0, 1, 0)] * (_PAD_AXES - len(axes)) + axes
+    result, lanes = padded_shape(shape, pads), jit.target.lanes
+    work = math.prod(result) * 4 // lanes
+    tasks, sizes = shares("rows", math.prod(map(sum, axes[:-1])), jit.tasks_for(work))
+    for axis, (before, size, after) in enumerate(axes):
+        sizes |= {f"before{axis}": before, f"size{axis}": size, f"after{axis}": after}
+        sizes[f"padded{axis}"] = before + size + after
+    job, new = jit.job(jit.code(emit_pad, lanes), tasks, work, sizes), allocator(result)
+    return lambda x, value=_ZERO: job(new(), x, value)
+
+
+def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    x, pads = specs[0], params["pads"]
+    if x.dtype != FLOAT or len(_padded_axes(x.shape, pads)) > _PAD_AXES:
+        return NotImplemented
+    return padder(jit, x.shape, pads)
+
+
+def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    result, axis = params["outputs"][0], params["axis"]
+    if result.dtype != FLOAT or result.nbytes < SMALLEST_POOLED or len(specs) > _MOST_PARTS:
+        return NotImplemented
+    rows = math.prod(result.shape[:axis])
+    jobs, offset = [], 0
+    for part in specs:
+        width = part.size // rows
+        job = copy_job(jit, (rows, width), (result.size // rows, 1), (width, 1), offset)
+        assert job is not None
+        jobs.append(job)
+        offset += width
+    new, dense = allocator(result.shape), jit.engine.dense
+
+    def run(*parts: tp.Array) -> tp.Array:
+        joined = new()
+        for job, part in zip(jobs, parts, strict=True):
+            job(joined, dense(part, jit.threads))
+        return joined
+
+    return run
+
+
+def build_reshape(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    shape, dense = params["shape"], jit.engine.dense
+    return lambda x: dense(x, jit.threads).reshape(shape)
+
+
+def emit_resize(task: Task, taps: int, lanes: int) -> None:
+    inner, count, length = task["inner"], task["count"], task["length"]
+    first, stop = task.share(task.number, "slices")
+    outer, position = (Variable(part) for part in divmod(first, count))
+    with task.loop(first, stop) as number:
+        entries = [position.value * taps + tap for tap in range(taps)]
+        picks = [task.array(2).at(e, "i32").load(1, "i32").convert("sext", "i64") for e in entries]
+        picks = [outer.value * length + pick.at_least(0).at_most(length - 1) for pick in picks]
+        sources = [task.array(1) + pick * inner for pick in picks]
+        weights = [(task.array(3) + entry).load().splat(lanes) for entry in entries]
+        with task.vectors(0, inner, lanes) as index:
+            total = (sources[0] + index).load(lanes) * weights[0]
+            for source, weight in zip(sources[1:], weights[1:], strict=True):
+                total += (source + index).load(lanes) * weight
+            (task.array(0) + number * inner + index).store(total)
+        wraps = (position.value + 1).equals(count)
+        outer.value += wraps.convert("zext", "i64")
+        position.value = task.index(0).where(wraps, position.value + 1)
+
+
+def build_resize(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    (x, indices, _), result = specs, params["outputs"][0]
+    count, taps = indices.shape
+    if x.dtype != FLOAT or indices.dtype != np.int32 or taps > 8:
+        return NotImplemented
+    outer, length, inner = around(x.shape, params["axis"])
+    lanes = jit.target.lanes_within(inner)
+    work = outer * count * (inner // lanes + 4) * taps * 2
+    tasks, sizes = shares("slices", outer * count, jit.tasks_for(work))
+    sizes.update(inner=inner, count=count, length=length)
+    job, new = (
+        jit.job(jit.code(emit_resize, taps, lanes), tasks, work, sizes),
+        allocator(result.shape),
+    )
+    return lambda *operands: job(new(), *operands)

@@ -1,0 +1,132 @@
+"""`conv` and `matmul`: choosing a tile, and cutting the work into tasks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorplug as tp
+
+from ..buffers import FLOAT, allocator
+from ..geometry import Windows
+from ..weights import with_weights
+from .channelwise import build_depthwise
+from .compiler import Target
+from .engine import Jit, shares
+from .epilogue import Epilogue, with_epilogue
+from .movement import padder
+from .tiles import MOST_PIXELS, Tile, emit_dots, emit_panels, pack_panels, pack_runs
+
+_TILES = {16: ((6, 2), (4, 3), (8, 1)), 32: ((6, 4), (8, 3), (8, 2), (8, 1))}
+"""(pixels, vectors) by the number of vector registers."""
+_CACHED_FLOATS = 48 << 10  # of an image, beside a panel of weights in a second-level cache
+
+
+def _choose_tile(target: Target, pixels: int, filters: int) -> Tile:
+    lanes = target.lanes_within(filters)
+    vectors = -(-filters // lanes)
+    if pixels <= 2:
+        return Tile(1, min(vectors, 8), lanes)
+    # A tile of one vector loads as often as it multiplies, which costs about a fifth.
+    best = min(_TILES[target.registers], key=lambda t: -(-vectors // t[1]) * max(t[1], 1.2))
+    return Tile(*best, lanes)
+
+
+def _window_sizes(windows: Windows) -> dict[str, int]:
+    _, height, width, channels = windows.padded
+    (rows, columns), (down, across) = windows.size, windows.dilations
+    return {
+        "height": windows.result[1],
+        "width": windows.result[2],
+        "image_step": height * width * channels,
+        "row_step": windows.strides[0] * width * channels,
+        "column_step": windows.strides[1] * channels,
+        "window_rows": rows,
+        "window_row_step": down * width * channels,
+        "runs_in_row": 1 if across == 1 else columns,
+        "run_step": across * channels,
+        "run": columns * channels if across == 1 else channels,
+    }
+
+
+def _panel_job(
+    jit: Jit, windows: Windows, tile: Tile, epilogue: Epilogue | None, sizes: dict[str, int]
+) -> Callable[..., tp.Array]:
+    pixels, filters = math.prod(windows.result[:3]), windows.result[3]
+    depth, panels = math.prod(windows.size) * windows.image[3], tile.panels(filters)
+    work = pixels * panels * tile.vectors * (depth + 8) * (3 if tile.pixels == 1 else 1)
+    wanted = jit.tasks_for(work)
+    image = math.prod(windows.image)
+    blocks = max(-(-pixels // (MOST_PIXELS - tile.pixels)), image // _CACHED_FLOATS)
+    # Threads share whichever operand is the smaller, and each reads its own part of the other.
+    if image > depth * filters or panels < jit.threads:
+        blocks = max(blocks, wanted)
+    if blocks > 1:
+        blocks += -blocks % jit.threads
+    blocks, pixel_sizes = shares("pixels", pixels, blocks, tile.pixels)
+    groups, panel_sizes = shares("panels", panels, -(-wanted // blocks))
+    width = tile.vectors * tile.lanes
+    sizes = {**sizes, **pixel_sizes, **panel_sizes}
+    sizes.update(panel_parts=groups, filters=filters, panel_size=depth * width)
+    sizes["prefetch_bytes"] = -(-4 * width * tile.pixels // sizes["pixels_each"])
+    return jit.job(jit.code(emit_panels, tile, epilogue), blocks * groups, work, sizes)
+
+
+def _dot_job(
+    jit: Jit, windows: Windows, tile: Tile, sizes: dict[str, int]
+) -> Callable[..., tp.Array]:
+    pixels = math.prod(windows.result[:3])
+    work = pixels * tile.vectors * (math.prod(windows.size) * windows.image[3] // tile.lanes + 8)
+    wanted = max(jit.tasks_for(work), -(-pixels // (MOST_PIXELS - tile.pixels)))
+    tasks, pixel_sizes = shares("pixels", pixels, wanted, tile.pixels)
+    return jit.job(jit.code(emit_dots, tile), tasks, work, sizes | pixel_sizes)
+
+
+def _product(
+    params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit, windows: Windows
+) -> tp.Kernel:
+    sizes, target, filters = _window_sizes(windows), jit.target, windows.result[3]
+    transposed = params.get("transpose_b", False)
+    by_dots = filters < min(target.lanes, 8) and sizes["run"] >= 2 * target.lanes
+    new = allocator(params["outputs"][0].shape)
+    pad = (
+        padder(jit, windows.image, windows.image_pads) if windows.padded != windows.image else None
+    )
+
+    def build(epilogue: Epilogue | None, literals: dict[str, int]) -> tp.Kernel:
+        layout: tuple[Any, ...]
+        if by_dots:
+            tile = Tile(min(8, (target.registers - 4) // filters), filters, target.lanes)
+            job, layout = _dot_job(jit, windows, tile, sizes), (pack_runs, transposed, sizes["run"])
+        else:
+            tile = _choose_tile(target, math.prod(windows.result[:3]), filters)
+            job = _panel_job(jit, windows, tile, epilogue, sizes | literals)
+            layout = pack_panels, transposed, tile.vectors
+
+        def run(x: tp.Array, *others: tp.Array) -> tp.Array:
+            x = x if pad is None else pad(x)
+            return job(new(), x, *others)
+
+        return with_weights(run, specs[1], *layout, tile.lanes)
+
+    return with_epilogue(params, specs, jit, build, can_fuse=not by_dots)
+
+
+def build_conv(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    windows, groups = Windows.of(params, specs), params["groups"]
+    if specs[0].dtype != FLOAT:
+        return NotImplemented
+    if groups == 1:
+        return _product(params, specs, jit, windows)
+    if groups == windows.image[3] == windows.result[3]:
+        return build_depthwise(params, specs, jit, windows)
+    return NotImplemented
+
+
+def build_matmul(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    a, b = specs[:2]
+    if a.dtype != FLOAT or b.ndim != 2 or b.constant is None or params["transpose_a"]:
+        return NotImplemented
+    windows = Windows.of_rows(a.size // a.shape[-1], a.shape[-1], params["outputs"][0].shape[-1])
+    return _product(params, specs, jit, windows)

@@ -1,0 +1,122 @@
+"""`reduce` and Softmax."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorplug as tp
+
+from ..buffers import FLOAT, allocator
+from ..geometry import around
+from .engine import Jit, shares
+from .ir import Task, Value, Variable
+from .scalars import exp, maximum, minimum
+
+_OPS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
+    "sum": (operator.add, 0),
+    "max": (maximum, -math.inf),
+    "min": (minimum, math.inf),
+}
+_BATCH = 64  # terms that are summed in float32 before they join a total in float64
+
+
+def _reduced(
+    task: Task, op: str, count: Value, lanes: int, term: Callable[[Value], Value]
+) -> Value:
+    """Emit the reduction of `term(i)` for each `i` below `count`, lane by lane."""
+    combine, identity = _OPS[op]
+    start = task.constant(identity, "float", lanes)
+    total = Variable(start.convert("fpext", "double") if op == "sum" else start)
+    with task.loop(0, count, _BATCH) as first:
+        part = Variable(start)
+        with task.loop(first, (first + _BATCH).at_most(count)) as index:
+            part.value = combine(part.value, term(index))
+        if op == "sum":
+            total.value = total.value.apply("fadd", part.value.convert("fpext", "double"))
+        else:
+            total.value = combine(total.value, part.value)
+    return total.value.convert("fptrunc", "float") if op == "sum" else total.value
+
+
+def _reduced_row(task: Task, op: str, row: Value, length: Value, lanes: int) -> Value:
+    combine, whole = _OPS[op][0], length // lanes
+    wide = _reduced(task, op, whole, lanes, lambda index: (row + index * lanes).load(lanes))
+    total = Variable(wide.across(combine))
+    with task.loop(whole * lanes, length) as index:
+        total.value = combine(total.value, (row + index).load())
+    return total.value
+
+
+def emit_reduce_rows(task: Task, op: str, lanes: int) -> None:
+    length = task["length"]
+    with task.loop(*task.share(task.number, "outer")) as row:
+        (task.array(0) + row).store(
+            _reduced_row(task, op, task.array(1) + row * length, length, lanes)
+        )
+
+
+def emit_reduce_columns(task: Task, op: str, lanes: int) -> None:
+    length, inner = task["length"], task["inner"]
+    block, part = divmod(task.number, task["inner_parts"])
+    with task.loop(*task.share(block, "outer")) as outer:
+        source = task.array(1) + outer * length * inner
+        with task.vectors(*task.share(part, "inner"), lanes) as column:
+            total = _reduced(
+                task, op, length, lanes, lambda i: (source + column + i * inner).load(lanes)
+            )
+            (task.array(0) + outer * inner + column).store(total)
+
+
+def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    x, op = specs[0], params["op"]
+    if x.dtype != FLOAT or op not in _OPS:
+        return NotImplemented
+    outer, length, inner = around(x.shape, params["axis"])
+    # Four vectors at a time use whole cache lines, and hide the latency of an addition.
+    wide = 4 * jit.target.lanes
+    if inner == 1:
+        code = jit.code(emit_reduce_rows, op, wide if length >= 4 * wide else jit.target.lanes)
+    else:
+        code = jit.code(emit_reduce_columns, op, min(wide, 1 << inner.bit_length() - 1))
+    work = x.size * 3 // jit.target.lanes + outer * 8
+    wanted = jit.tasks_for(work)
+    blocks, sizes = shares("outer", outer, wanted)
+    parts, inner_sizes = shares("inner", inner, wanted // blocks, wide)
+    sizes.update(inner_sizes, inner_parts=parts, length=length)
+    job, new = jit.job(code, blocks * parts, work, sizes), allocator(params["outputs"][0].shape)
+    return lambda x: job(new(), x)
+
+
+def emit_softmax(task: Task, lanes: int) -> None:
+    """Rows lie end to end, so the exponentials take whole vectors however short the rows are."""
+    length, (first, stop) = task["length"], task.share(task.number, "rows")
+    result = task.array(0)
+
+    def update(start: Value, count: Value, new_value: Callable[[Value, int], Value]) -> None:
+        whole = start + (count & -lanes)
+        for width, span in ((lanes, (start, whole)), (1, (whole, start + count))):
+            with task.loop(*span, width) as index:
+                (result + index).store(new_value(index, width))
+
+    with task.loop(first * length, stop * length, length) as start:
+        largest = _reduced_row(task, "max", task.array(1) + start, length, lanes)
+        update(start, length, lambda i, n: (task.array(1) + i).load(n) - largest.splat(n))
+    update(first * length, (stop - first) * length, lambda i, n: exp((result + i).load(n)))
+    with task.loop(first * length, stop * length, length) as start:
+        total = _reduced_row(task, "sum", result + start, length, lanes)
+        update(start, length, lambda i, n: (result + i).load(n) / total.splat(n))
+
+
+def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    x, lanes = specs[0], jit.target.lanes
+    if x.dtype != FLOAT:
+        return NotImplemented
+    rows, length = x.size // x.shape[-1], x.shape[-1]
+    work = x.size * 32 // lanes + rows * 40
+    tasks, sizes = shares("rows", rows, max(jit.tasks_for(work), x.size >> 15))
+    job = jit.job(jit.code(emit_softmax, lanes), tasks, work, sizes | {"length": length})
+    new = allocator(x.shape)
+    return lambda x: job(new(), x)

@@ -1,0 +1,266 @@
+"""The threads that run kernels, and the call that takes Python to them.
+
+`launch(job, result, *operands)` is a builtin function in generated code, so a call costs what any
+builtin does. It deals each thread a run of the job's tasks, the same run for each layer of a
+model, which keeps a thread's part of an image in its own cache. A thread that is done takes tasks
+from the others. The caller works too, and waits only for tasks that have been started: workers
+that are asleep, starved or lost in a fork slow a job down but cannot stop it.
+
+Workers are plain threads that Python does not know of. They spin for about a millisecond after a
+job, yielding the core to whoever wants it, and then sleep on a lock.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+
+from ..options import MOST_THREADS
+from .compiler import Compiler
+from .ir import Function, Operand, Value, Variable
+
+MOST_ARRAYS = 16
+
+# A job is an int64 array of these, and then the kernel's sizes. THREADS is 0 to keep the GIL.
+CODE, TASKS, THREADS, NEEDS_DENSE, SIZES = range(5)
+
+# The board is an int64 array that the threads share, in lines of 128 bytes.
+_LINE = 16
+_TAKEN, _ARRAY_TYPE, _RETRY = range(3)
+_TURN, _JOB, _ARRAYS = range(_LINE, _LINE + 3)  # the turn is odd while a job is open
+_INSIDE = 2 * _LINE
+_SEATS = 3 * _LINE  # then a line for each thread, the caller's first:
+_NEXT, _END, _ASLEEP, _BELL, _BOARD, _NUMBER = range(6)
+
+_SPINS_BETWEEN_YIELDS = 64
+_SPINS_BEFORE_SLEEP = 512 * _SPINS_BETWEEN_YIELDS
+
+# Offsets in a numpy array object, which its C interface fixes.
+_TYPE_OFFSET = object.__basicsize__ - 8
+_DATA_OFFSET = object.__basicsize__
+_FLAGS_OFFSET = _DATA_OFFSET + 48
+_C_CONTIGUOUS = 1
+
+_PYTHON_CALLS = (
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyObject_Vectorcall",
+    "PyThread_acquire_lock",
+    "PyThread_release_lock",
+    "Py_IncRef",
+)
+
+
+class _TeamCode(Function):
+    def __init__(self, parameters: list[str], returns: str, family: str) -> None:
+        super().__init__("kernel", parameters, returns)
+        self._family = family
+
+    def read(self, base: Value, word: int) -> Value:
+        return self.assign(f"load atomic i64, {base.at(word, 'i64')} seq_cst, align 8", "i64")
+
+    def change(self, base: Value, word: int, how: str, amount: Operand) -> Value:
+        """Return the earlier value."""
+        text = f"atomicrmw {how} {base.at(word, 'i64')}, {self.index(amount)} seq_cst"
+        return self.assign(text, "i64")
+
+    def rest(self, spins: Variable) -> None:
+        spins.value += 1
+        if self._family == "x86_64":
+            self.call("llvm.x86.sse2.pause", [])
+        elif self._family == "aarch64":
+            self.call("llvm.aarch64.hint", [self.constant(1, "i32")])
+        with self.when((spins.value & _SPINS_BETWEEN_YIELDS - 1).equals(0)):
+            self.call("tensorplug_yield", [], "i32")
+
+    def run_task(self, job: Value, arrays: Value, number: Value) -> None:
+        self.call(_word(job, CODE, "ptr"), [job.at(SIZES, "i64"), arrays, number])
+
+    def work(self, board: Value, job: Value, arrays: Value, own: Value) -> None:
+        """Do the tasks of seat `own`, and then any that are left at the others."""
+        threads = _word(job, THREADS)
+        with self.loop(own, own + threads) as number:
+            seat = _seat(board, divmod(number, threads)[1])
+            with self.forever() as done:
+                task = self.change(seat, _NEXT, "add", 1)
+                self.jump_if(task >= _word(seat, _END), done)
+                self.run_task(job, arrays, task)
+
+
+def _word(base: Value, word: Operand, element: str = "i64") -> Value:
+    return base.at(word, "i64").load(1, element)
+
+
+def _seat(board: Value, number: Value) -> Value:
+    return board.at(number * _LINE + _SEATS, "i64")
+
+
+def _data(array: Value) -> Value:
+    return array.at(_DATA_OFFSET, "i8").load(1, "ptr")
+
+
+def emit_launch(family: str) -> str:
+    f = _TeamCode(["ptr", "ptr", "i64"], "ptr", family)
+    owner, args, count = f.parameters
+    board, job = _data(owner), _data(_word(args, 0, "ptr"))
+    arrays = f.reserve("ptr", MOST_ARRAYS)
+    needed = _word(job, NEEDS_DENSE).convert("trunc", "i32") * _C_CONTIGUOUS
+    retry = f.label()
+    with f.loop(1, count) as position:
+        array = _word(args, position, "ptr")
+        kind = array.at(_TYPE_OFFSET, "i8").load(1, "i64")
+        f.jump_if(kind.differs(_word(board, _ARRAY_TYPE)), retry)
+        f.jump_if((array.at(_FLAGS_OFFSET, "i8").load(1, "i32") & needed).differs(needed), retry)
+        arrays.at(position - 1, "ptr").store(_data(array))
+
+    threads, state = _word(job, THREADS), Variable(owner)
+    with f.when(threads > 0):
+        state.value = f.call("PyEval_SaveThread", [], "ptr")
+    has_team = Variable(threads > 1)
+    with f.when(has_team.value):  # a caller that finds the team taken works alone
+        has_team.value = f.change(board, _TAKEN, "xchg", 1).equals(0)
+    for shared in f.both_ways(has_team.value):
+        if shared:
+            _emit_shared_run(f, board, job, arrays)
+        else:
+            with f.loop(0, _word(job, TASKS)) as number:
+                f.run_task(job, arrays, number)
+    with f.when(threads > 0):
+        f.call("PyEval_RestoreThread", [state.value])
+    result = _word(args, 1, "ptr")
+    f.call("Py_IncRef", [result])
+    f.finish(result)
+
+    f.place(retry)
+    arguments = [_word(board, _RETRY, "ptr"), args, count, Value(f, "null", "ptr")]
+    f.finish(f.call("PyObject_Vectorcall", arguments, "ptr"))
+    return f.text()
+
+
+def _emit_shared_run(f: _TeamCode, board: Value, job: Value, arrays: Value) -> None:
+    threads, tasks = _word(job, THREADS), _word(job, TASKS)
+    with f.loop(0, threads) as number:
+        _seat(board, number).at(_NEXT, "i64").store(tasks * number // threads)
+        _seat(board, number).at(_END, "i64").store(tasks * (number + 1) // threads)
+    board.at(_JOB, "i64").store(job)
+    board.at(_ARRAYS, "i64").store(arrays)
+    f.change(board, _TURN, "add", 1)
+    with f.loop(1, threads) as number:
+        seat = _seat(board, number)
+        with f.when(f.read(seat, _ASLEEP) > 0), f.when(f.change(seat, _ASLEEP, "xchg", 0) > 0):
+            f.call("PyThread_release_lock", [_word(seat, _BELL, "ptr")])
+    f.work(board, job, arrays, f.index(0))
+    f.change(board, _TURN, "add", 1)
+    spins = Variable(f.index(0))
+    with f.forever() as empty:
+        f.jump_if(f.read(board, _INSIDE).equals(0), empty)
+        f.rest(spins)
+    f.change(board, _TAKEN, "xchg", 0)
+
+
+def emit_worker(family: str) -> str:
+    f = _TeamCode(["ptr"], "void", family)
+    seat = f.parameters[0]
+    board, own = _word(seat, _BOARD, "ptr"), _word(seat, _NUMBER)
+    seen, spins = Variable(f.index(0)), Variable(f.index(0))
+    with f.forever():
+        turn = f.read(board, _TURN)
+        with f.when(turn.differs(seen.value) & (turn & 1).equals(1)):
+            seen.value = turn
+            # The caller closes the turn and then waits for INSIDE to be 0, so after this
+            # either the turn is seen closed or the job outlives the visit.
+            f.change(board, _INSIDE, "add", 1)
+            with f.when(f.read(board, _TURN).equals(turn)):
+                job = _word(board, _JOB, "ptr")
+                with f.when(own < _word(job, THREADS)):
+                    f.work(board, job, _word(board, _ARRAYS, "ptr"), own)
+                    spins.value = f.index(0)
+            f.change(board, _INSIDE, "sub", 1)
+        f.rest(spins)
+        with f.when(spins.value > _SPINS_BEFORE_SLEEP):
+            # A job that opens just now is missed, and the next one rings the bell.
+            f.change(seat, _ASLEEP, "xchg", 1)
+            f.call(
+                "PyThread_acquire_lock", [_word(seat, _BELL, "ptr"), f.constant(1, "i32")], "i32"
+            )
+            spins.value = f.index(0)
+    return f.text()
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_METH_FASTCALL = 0x80
+
+
+def _python(name: str, returns: Any, *parameters: Any) -> Any:
+    """Return a function of Python's C interface, leaving ctypes' shared prototypes alone."""
+    return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _check_array_layout() -> None:
+    dense = np.empty((2, 2))
+    for array in (dense, dense.T):
+        data = ctypes.c_size_t.from_address(id(array) + _DATA_OFFSET).value
+        flags = ctypes.c_int.from_address(id(array) + _FLAGS_OFFSET).value
+        is_dense = bool(flags & _C_CONTIGUOUS)
+        if data != array.ctypes.data or is_dense != array.flags.c_contiguous:
+            raise tp.Error("this Python lays out numpy arrays in a way that jit does not know.")
+
+
+class Team:
+    """`retry` is called in place of a launch whose operands are not all dense arrays."""
+
+    def __init__(self, compiler: Compiler, retry: Callable[..., tp.Array]) -> None:
+        _check_array_layout()
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        symbols = {name: _address(ctypes.pythonapi[name]) for name in _PYTHON_CALLS}
+        compiler.define({**symbols, "tensorplug_yield": _address(give_way)})
+        family = compiler.target.family
+        self._worker = compiler.load(emit_worker(family))
+        self._method = _MethodDef(b"launch", compiler.load(emit_launch(family)), _METH_FASTCALL)
+        self._retry = retry
+        room = np.zeros(_SEATS + (MOST_THREADS + 1) * _LINE, np.int64)
+        self._board = room[-room.ctypes.data // 8 % _LINE :]
+        self.disband()
+        pointer, anything = ctypes.c_void_p, ctypes.py_object
+        make = _python("PyCFunction_NewEx", anything, pointer, anything, pointer)
+        self.launch: Callable[..., tp.Array] = make(ctypes.byref(self._method), self._board, None)
+        _python("Py_IncRef", None, anything)(self)  # workers read the board until the process ends
+
+    def disband(self) -> None:
+        """Forget the workers and any job in hand. Only for a process that has neither."""
+        self._board[:] = 0
+        self._board[_ARRAY_TYPE], self._board[_RETRY] = id(np.ndarray), id(self._retry)
+        self.size = 1
+
+    def hire(self, size: int) -> None:
+        """Start workers until there are `size` threads, the caller included."""
+        pointer = ctypes.c_void_p
+        for number in range(self.size, size):
+            seat = self._board[_SEATS + number * _LINE :]
+            if bell := _python("PyThread_allocate_lock", pointer)():
+                _python("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(bell, 0)
+                seat[[_BELL, _BOARD, _NUMBER]] = bell, self._board.ctypes.data, number
+                start = _python("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)
+                start(self._worker, seat.ctypes.data)  # if it fails, the others do its share
+            self.size = number + 1

@@ -1,0 +1,167 @@
+"""The code of convolutions and matrix products, and the layouts of the weights that it reads.
+
+A window of a padded image is a few runs of adjacent floats, one for each of its rows (or for each
+tap, if it is dilated). So the image is read where it lies, and a tile of the result is summed in
+registers from the first term to the last:
+
+               a panel of filters
+              ┌────────┬────────┐     for each float k of the window:
+    pixel 0   │ vector │ vector │         load the panel's weights for k
+    pixel 1   │ vector │ vector │         for each pixel:
+     ...      │  ...   │  ...   │             broadcast its float k, multiply and add
+              └────────┴────────┘
+
+Nothing is masked at the edges. A tile that would pass the last pixel repeats it, and a vector
+that would pass the last filter steps back; both only store the same numbers twice.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+import tensorplug as tp
+
+from ..weights import aligned_zeros
+from .epilogue import Epilogue
+from .ir import Task, Value, Variable
+
+MOST_PIXELS = 384
+"""In one task."""
+
+
+class Tile(NamedTuple):
+    pixels: int
+    vectors: int
+    lanes: int
+
+    def panels(self, filters: int) -> int:
+        return -(-filters // (self.vectors * self.lanes))
+
+
+def pack_panels(w: tp.Array, transposed: bool, vectors: int, lanes: int) -> tp.Array:
+    """Lay weights out as (panel, float of the window, vector, lane)."""
+    matrix = w.T if transposed else w.reshape(-1, w.shape[-1])
+    depth, filters = matrix.shape
+    whole, rest = divmod(filters, vectors * lanes)
+    packed = aligned_zeros((whole + bool(rest), depth, vectors, lanes))
+    packed[:whole] = (
+        matrix[:, : filters - rest].reshape(depth, whole, vectors, lanes).swapaxes(0, 1)
+    )
+    for vector in range(vectors if rest else 0):
+        start = min(filters - rest + vector * lanes, filters - lanes)
+        packed[whole, :, vector] = matrix[:, start : start + lanes]
+    return packed
+
+
+def pack_runs(w: tp.Array, transposed: bool, run: int, lanes: int) -> tp.Array:
+    """Lay weights out as (run, vector of the run, filter, lane), with zeros after each run."""
+    runs = (w.T if transposed else w).reshape(-1, run, w.shape[0 if transposed else -1])
+    runs = np.pad(runs, ((0, 0), (0, -run % lanes), (0, 0)))
+    packed = aligned_zeros((len(runs), -(-run // lanes), runs.shape[2], lanes))
+    packed[...] = runs.reshape(len(runs), -1, lanes, runs.shape[2]).swapaxes(2, 3)
+    return packed
+
+
+def _window_table(task: Task, first: Value, stop: Value, tile: int) -> Value:
+    """Return a table of where the window of each pixel starts, with the last one repeated."""
+    table = task.reserve("ptr", MOST_PIXELS + tile)
+    line, column = divmod(first, task["width"])
+    line_now, left, entry = Variable(line), Variable(column), Variable(task.index(0))
+    with task.forever() as done:
+        image, row = divmod(line_now.value, task["height"])
+        start = task.array(1) + (image * task["image_step"] + row * task["row_step"])
+        right = (left.value + (stop - first - entry.value)).at_most(task["width"])
+        with task.loop(left.value, right) as column:
+            table.at(entry.value, "ptr").store(start + column * task["column_step"])
+            entry.value += 1
+        task.jump_if(entry.value >= stop - first, done)
+        line_now.value, left.value = line_now.value + 1, task.index(0)
+    end = table.at(entry.value, "ptr")
+    last = end.at(-1, "ptr").load(1, "ptr")
+    for index in range(tile - 1):
+        end.at(index, "ptr").store(last)
+    return table
+
+
+def _windows(table: Value, entry: Value, count: int) -> list[Value]:
+    return [table.at(entry + index, "ptr").load(1, "ptr") for index in range(count)]
+
+
+@contextmanager
+def _each_run(task: Task) -> Iterator[Value]:
+    """Loop over the runs of a window, giving the offset of each."""
+    with task.loop(0, task["window_rows"]) as row, task.loop(0, task["runs_in_row"]) as run:
+        yield row * task["window_row_step"] + run * task["run_step"]
+
+
+def emit_panels(task: Task, tile: Tile, epilogue: Epilogue | None) -> None:
+    pixels, vectors, lanes = tile
+    block, group = divmod(task.number, task["panel_parts"])
+    first, stop = task.share(block, "pixels")
+    table = _window_table(task, first, stop, pixels)
+    filters, panel_size = task["filters"], task["panel_size"]
+    with task.loop(*task.share(group, "panels")) as panel:
+        panel_start = task.array(2) + panel * panel_size
+        # Weights come from main memory, so the tiles of one panel fetch the next between them.
+        ahead = Variable(panel_start + panel_size)
+        with task.loop(first, stop, pixels) as pixel:
+            windows = _windows(table, pixel - first, pixels)
+            zero = task.constant(0, "float", lanes)
+            sums = [[Variable(zero) for _ in range(vectors)] for _ in windows]
+            weights = Variable(panel_start)
+            with _each_run(task) as offset, task.loop(offset, offset + task["run"]) as k:
+                if pixels > 1:
+                    ahead.value.prefetch()
+                    ahead.value = ahead.value.at(task["prefetch_bytes"], "i8")
+                loaded = [(weights.value + v * lanes).load(lanes) for v in range(vectors)]
+                weights.value += vectors * lanes
+                for window, row in zip(windows, sums, strict=True):
+                    x = (window + k).load().splat(lanes)
+                    for total, weight in zip(row, loaded, strict=True):
+                        total.value = x.times_plus(weight, total.value)
+            channels = [
+                ((panel * vectors + v) * lanes).at_most(filters - lanes) for v in range(vectors)
+            ]
+            for index, row in enumerate(sums):
+                start = (pixel + index).at_most(stop - 1) * filters
+                for total, channel in zip(row, channels, strict=True):
+                    value = total.value
+                    value = epilogue.apply(task, value, start, channel) if epilogue else value
+                    (task.array(0) + start + channel).store(value)
+
+
+def emit_dots(task: Task, tile: Tile) -> None:
+    """With too few filters to fill a vector, vectors lie along the window: one for each filter."""
+    pixels, filters, lanes = tile
+    first, stop = task.share(task.number, "pixels")
+    table = _window_table(task, first, stop, pixels)
+    whole = task["run"] & -lanes
+    mask = task.first_lanes(task["run"] - whole, lanes)
+    with task.loop(first, stop, pixels) as pixel:
+        windows = _windows(table, pixel - first, pixels)
+        zero = task.constant(0, "float", lanes)
+        sums = [[Variable(zero) for _ in range(filters)] for _ in windows]
+        weights = Variable(task.array(2))
+
+        def accumulate(k: Value, mask: Value | None) -> None:
+            seen = [(window + k).load(lanes, mask=mask) for window in windows]
+            for column in range(filters):
+                weight = (weights.value + column * lanes).load(lanes)
+                for x, row in zip(seen, sums, strict=True):
+                    row[column].value = x.times_plus(weight, row[column].value)
+            weights.value += filters * lanes
+
+        with _each_run(task) as offset:
+            with task.loop(offset, offset + whole, lanes) as k:
+                accumulate(k, None)
+            with task.when(whole < task["run"]):
+                accumulate(offset + whole, mask)
+        for index, row in enumerate(sums):
+            start = task.array(0) + (pixel + index).at_most(stop - 1) * filters
+            for column, total in enumerate(row):
+                (start + column).store(total.value.across(operator.add))

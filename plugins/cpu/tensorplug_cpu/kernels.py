@@ -1,0 +1,53 @@
+"""Which kernels there are, and the choice between numpy and machine code for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorplug as tp
+from tensorplug.primitives import PRIMITIVES
+
+from .backend import CpuBackend
+from .buffers import FLOAT
+from .plain import channelwise, elementwise, movement, products, reduction
+from .warmup import warmup
+
+BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec]], Any]] = {
+    "map": elementwise.build_map,
+    "conv": products.build_conv,
+    "matmul": products.build_matmul,
+    "pool": channelwise.build_pool,
+    "pad": movement.build_pad,
+    "concat": movement.build_concat,
+    "reshape": movement.build_reshape,
+    "resize": movement.build_resize,
+    "reduce": reduction.build_reduce,
+    "Softmax": reduction.build_softmax,
+}
+"""The numpy builders. Each has a namesake in `jit.builders`."""
+
+
+def _may_gain_from_jit(name: str, specs: Sequence[tp.TensorSpec], result: tp.TensorSpec) -> bool:
+    if name in ("reshape", "concat") and result.size < 4096:
+        return False
+    return result.dtype == FLOAT or (name == "map" and specs[0].dtype == FLOAT)
+
+
+def build(
+    name: str, params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], backend: CpuBackend
+) -> Any:
+    options = backend.options
+    if not options.jit or not _may_gain_from_jit(name, specs, params["outputs"][0]):
+        return BUILDERS[name](params, specs)
+    if options.jit == "force":
+        kernel = warmup.compiled(name, params, specs, options.threads)
+        return BUILDERS[name](params, specs) if kernel is NotImplemented else kernel
+
+    def build_plain() -> tp.Kernel:
+        kernel = BUILDERS[name](params, specs)
+        if kernel is NotImplemented:
+            kernel = PRIMITIVES[name].bind({k: v for k, v in params.items() if k != "outputs"})
+        return kernel if isinstance(kernel, tp.Kernel) else tp.Kernel(kernel)
+
+    return warmup.eventually_compiled(name, params, specs, options.threads, build_plain)

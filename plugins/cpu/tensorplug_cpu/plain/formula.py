@@ -1,0 +1,133 @@
+"""A `map` expression as numpy calls that write into arrays already made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug.primitives import SCALAR_FUNCTIONS, Expr
+
+from ..buffers import FLOAT
+
+_ONE, _INFINITY = np.ones((), FLOAT), np.full((), np.inf, FLOAT)
+
+
+def _sigmoid(x: tp.Array, out: tp.Array) -> None:
+    np.exp(np.negative(x, out), out)
+    np.divide(_ONE, np.add(out, _ONE, out), out)
+
+
+def _rsqrt(x: tp.Array, out: tp.Array) -> None:
+    np.divide(_ONE, np.sqrt(x, out), out)
+
+
+def _where(condition: tp.Array, a: tp.Array, b: tp.Array, out: tp.Array) -> None:
+    """Blend the bits, as `np.where` branches on each element and mostly guesses wrong."""
+    difference = np.bitwise_xor(a.view(np.int32), b.view(np.int32), np.empty(out.shape, np.int32))
+    np.multiply(difference, condition, difference)
+    np.bitwise_xor(b.view(np.int32), difference, out.view(np.int32))
+
+
+def _clip(x: tp.Array, low: tp.Array, high: tp.Array, out: tp.Array) -> None:
+    x.clip(low, high, out)
+
+
+_IN_PLACE: dict[str, Callable[..., Any]] = {
+    **{name: f for name, f in SCALAR_FUNCTIONS.items() if isinstance(f, np.ufunc)},
+    "max": lambda a, b, out: np.maximum(a, b, out=out),
+    "min": lambda a, b, out: np.minimum(a, b, out=out),
+    "div": np.divide,
+    "sigmoid": _sigmoid,
+    "rsqrt": _rsqrt,
+    "where": _where,
+    "cast": lambda x, out: np.copyto(out, x, "unsafe"),
+}
+"""Functions that take their float32 result as a last argument."""
+
+Step = tuple[str, tuple[int, ...]]
+_BELOW_ALL, _ABOVE_ALL = -1, -2
+
+
+def _steps(expr: Expr) -> dict[int, Step]:
+    """Return the calls by the term that each makes.
+
+    numpy vectorises a clip to scalar bounds, but not a maximum or a minimum with a scalar.
+    """
+    steps = {
+        i: (t.function, t.args)
+        for i, t in enumerate(expr)
+        if t.function not in ("operand", "literal")
+    }
+    uses = [arg for _, args in steps.values() for arg in args]
+    for index, (function, args) in list(steps.items()):
+        if function not in ("max", "min") or expr[index].dtype != FLOAT:
+            continue
+        x, bound = args[::-1] if expr[args[0]].function == "literal" else args
+        if expr[bound].function != "literal" or np.isnan(expr[bound].literal):
+            continue
+        before, earlier = steps.get(x, ("", ()))
+        if function == "max":
+            steps[index] = "clip", (x, bound, _ABOVE_ALL)
+        elif before == "clip" and earlier[2] == _ABOVE_ALL and uses.count(x) == 1:
+            steps[index] = "clip", (*steps.pop(x)[1][:2], bound)
+        else:
+            steps[index] = "clip", (x, _BELOW_ALL, bound)
+    return steps
+
+
+def _name(term: int) -> str:
+    return {_BELOW_ALL: "lowest", _ABOVE_ALL: "highest"}.get(term) or f"t{term}"
+
+
+@lru_cache(maxsize=1024)
+def compile_formula(expr: Expr, in_place: bool) -> Callable[..., None] | None:
+    """Return `run(out, *operands)` for a float32 result, or None if a cast is not to float32.
+
+    If `in_place`, operand 0 is `out` itself, and is not passed again.
+    """
+    steps = _steps(expr)
+    last_use = {arg: index for index, (_, args) in steps.items() for arg in args}
+    scope: dict[str, Any] = {"empty": np.empty, "FLOAT": FLOAT, "asarray": np.asarray}
+    scope.update(lowest=np.asarray(-_INFINITY), highest=_INFINITY)
+    operands = {t.args[0]: i for i, t in enumerate(expr) if t.function == "operand"}
+    scope.update(
+        {f"t{i}": np.asarray(t.literal) for i, t in enumerate(expr) if t.function == "literal"}
+    )
+    names = [f"t{operands[k]}" if k in operands else f"_{k}" for k in range(max(operands) + 1)]
+    lines = [f"def run({', '.join(['out', *names[in_place:]])}):"]
+    held: dict[int, str] = {}  # the array that each live term may overwrite
+    free = ["out"]
+    if in_place and 0 in operands:
+        held[operands[0]] = free.pop()
+        lines.append(f"t{operands[0]} = out")
+    for index, (function, args) in steps.items():
+        arguments = ", ".join(map(_name, args))
+        free += [
+            held.pop(arg) for arg in dict.fromkeys(args) if arg in held and last_use[arg] == index
+        ]
+        real = function == "clip" or all(expr[arg].dtype.kind in "biuf" for arg in args)
+        writer = _clip if function == "clip" else _IN_PLACE.get(function)
+        if expr[index].dtype == FLOAT and writer and real:
+            target = (
+                "out"
+                if index == len(expr) - 1
+                else free.pop()
+                if free
+                else "empty(out.shape, FLOAT)"
+            )
+            scope[f"f{index}"], held[index] = writer, f"t{index}"
+            lines += [f"t{index} = {target}", f"f{index}({arguments}, t{index})"]
+        elif function == "cast" or expr[index].dtype.kind in "OV" or function in ("real", "imag"):
+            return None
+        else:
+            scope[f"f{index}"] = SCALAR_FUNCTIONS[function]
+            lines.append(f"t{index} = asarray(f{index}({arguments}))")
+    if len(expr) - 1 not in held:
+        lines.append(f"out[...] = t{len(expr) - 1}")
+    exec("\n    ".join(lines), scope)  # the text holds only numbered names, nothing from a model
+    run: Callable[..., None] = scope["run"]
+    return run
