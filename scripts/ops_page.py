@@ -35,6 +35,9 @@ refuses it, and `model.placement()` lists them all.
 
 ## By family
 
+Of the family *files*, only the Restore ops run. The others are known so that they can be refused
+with a reason: see [limits.md](limits.md).
+
 | family | lowered to primitives, or run by the executor | on the host, by role |
 |---|---|---|
 """
