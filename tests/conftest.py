@@ -8,11 +8,18 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("TENSORPLUG_DEBUG", "validate")
+# Unforced, the jit takes over at a moment of its own choosing. Its tests ask for it.
+os.environ.setdefault("TENSORPLUG_CPU_JIT", "0")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_jit_cache(tmp_path_factory):
+    os.environ.setdefault("TENSORPLUG_CPU_CACHE", str(tmp_path_factory.mktemp("jit")))
 
 
 @functools.cache

@@ -136,8 +136,7 @@ def growth(action, warm_up, times):
     return sizes[1] - sizes[0]
 
 
-def test_memory_is_flat_over_10000_runs_failed_ones_among_them(backend, monkeypatch):
-    monkeypatch.setenv("TENSORPLUG_CPU_JIT", "0")  # a compiler at work is not a leak
+def test_memory_is_flat_over_10000_runs_failed_ones_among_them(backend):
     b = Builder()
     y = b.GatherV2(b.Relu(b.feed("x")), b.feed("i", "int32"), 0)
     session, picks = tp.Session(b.graph, backend), iter(range(10**6))
@@ -152,8 +151,7 @@ def test_memory_is_flat_over_10000_runs_failed_ones_among_them(backend, monkeypa
     assert growth(run, 300, 10_000) < 100_000
 
 
-def test_memory_is_flat_over_200_loads_and_closes(backend, monkeypatch, tmp_path):
-    monkeypatch.setenv("TENSORPLUG_CPU_JIT", "0")
+def test_memory_is_flat_over_200_loads_and_closes(backend, tmp_path):
     b = Builder()
     b.Relu(b.MatMul(b.feed("x"), randn(64, 64)))
     b.load(tmp_path)
