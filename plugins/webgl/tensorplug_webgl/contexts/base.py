@@ -1,0 +1,52 @@
+"""What every kind of context provides."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+
+VERSIONS = {"gl": ((4, 3), (3, 3)), "gles": ((3, 2), (3, 0))}
+"""What to ask for: first with compute shaders, then without."""
+
+
+class Unavailable(Exception):
+    """A kind of context cannot be made here. The message says why, and what to install."""
+
+
+class Context(ABC):
+    """A context that is current on one thread at a time, between `enter` and `leave`."""
+
+    kind: str
+    any_thread = True
+
+    @abstractmethod
+    def find(self, name: str) -> int | None:
+        """Return the address of a GL function."""
+
+    @abstractmethod
+    def enter(self) -> None: ...
+
+    @abstractmethod
+    def leave(self) -> None:
+        """Put back whatever was current before `enter`."""
+
+    @abstractmethod
+    def destroy(self) -> None: ...
+
+
+def describe_versions(api: str) -> str:
+    major, minor = VERSIONS[api][-1]
+    return f"OpenGL{' ES' * (api == 'gles')} {major}.{minor} or later"
+
+
+def load_library(names: tuple[str, ...], advice: str) -> ctypes.CDLL:
+    for name in names:
+        try:
+            return ctypes.CDLL(name)
+        except OSError:
+            continue
+    raise Unavailable(f"{names[0]} was not found. {advice}")
+
+
+def attributes(*values: int) -> ctypes.Array[ctypes.c_int]:
+    return (ctypes.c_int * len(values))(*values)

@@ -1,0 +1,124 @@
+"""Reading textures with glReadPixels: at once, or through a pixel buffer and a fence."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+
+from . import gl
+from .launch import draw_bytes
+from .layouts import WORD, ceil_div, from_words
+from .records import Contents
+from .textures import BYTES, UNPACKED, Texture, TooLarge
+
+
+class Download:
+    """One trip of a tensor's words to the host, which any number of readers may share.
+
+    With `as_bytes`, a shader spreads each word over an RGBA8 texel, which any driver can read.
+    """
+
+    def __init__(self, contents: Contents, as_bytes: bool) -> None:
+        self._device, self._as_bytes = contents.space.pool.device, as_bytes
+        self._buffer = self._fence = 0
+        self._words: tp.Array | None = None
+        self._layout = None
+        if contents.texture is None and contents.blocked is not None:
+            self._layout, contents = contents.blocked.layout, contents.blocked.record.contents
+        # Not the contents themselves: they refer to their download.
+        self._space, self._size, self._source = contents.space, contents.size, contents.texture
+        # A read of integers gives four channels, whatever the texture has.
+        self._stride = 4 if self._space.format is UNPACKED and not as_bytes else 1
+
+    def __del__(self) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        owned = (("Buffers", self._buffer), ("Sync", self._fence))
+        self._buffer = self._fence = 0
+        self._device.garbage.extend([entry for entry in owned if entry[1]])
+
+    def now(self) -> None:
+        with self._device.turn:
+            words = np.empty(self._padded_size(), WORD)
+            self._read_into(words.ctypes.data)
+            self._device.check()
+            self._words = words
+
+    def advance(self) -> bool:
+        """Start the transfer or look at its fence, and say whether the words have arrived."""
+        functions, target = self._device.gl, gl.PIXEL_PACK_BUFFER
+        with self._device.turn:
+            if self._words is not None:
+                return True
+            nbytes, words = self._padded_size() * 4, None
+            self._buffer = self._buffer or functions.generate("Buffers")
+            functions.BindBuffer(target, self._buffer)
+            try:
+                if not self._fence:
+                    functions.BufferData(target, nbytes, None, gl.STREAM_READ)
+                    self._read_into(0)
+                    self._fence = functions.FenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0)
+                    functions.Flush()
+                elif functions.ClientWaitSync(self._fence, 0, 0) != gl.TIMEOUT_EXPIRED:
+                    address = functions.MapBufferRange(target, 0, nbytes, gl.MAP_READ_BIT)
+                    self._device.check(None if address else functions.GetError() or gl.CONTEXT_LOST)
+                    words = np.empty(nbytes // 4, WORD)
+                    ctypes.memmove(words.ctypes.data, address, nbytes)
+                    if not functions.UnmapBuffer(target):  # the memory changed while mapped
+                        self._device.check(gl.CONTEXT_LOST)
+                    self._release()
+            finally:
+                functions.BindBuffer(target, 0)
+            self._device.check()
+            self._words = words
+            return words is not None
+
+    def values(self, dtype: np.dtype[Any]) -> tp.Array:
+        """Return what has arrived, cut to the tensor's size. It may share this object's memory."""
+        assert self._words is not None
+        words = np.ascontiguousarray(self._words[: self._size * self._stride : self._stride])
+        return from_words(words if self._layout is None else self._layout.unpack(words), dtype)
+
+    def _padded_size(self) -> int:
+        return ceil_div(self._size * self._stride, 4) * 4
+
+    def _read_into(self, address: int) -> None:
+        pool, form, _ = self._space
+        source = self._source
+        assert source is not None
+        texels = ceil_div(self._size, form.words)
+        if not self._as_bytes and source.extent.width:
+            self._read_pixels(source, texels, address)
+            return
+        # Four times the texels may not fit in one texture, so bytes may go in parts.
+        count = self._size if self._as_bytes else texels
+        try:
+            part, extent = count, pool.extent(self._size, BYTES if self._as_bytes else form, False)
+        except TooLarge:
+            part, extent = texels, pool.extent(texels, BYTES, False)
+        staging = pool.take(extent)
+        try:
+            for first in range(0, count, part):
+                length = min(part, count - first)
+                if self._as_bytes:
+                    draw_bytes(source, first, length, staging)
+                else:
+                    staging.copy_from(source, length)
+                self._read_pixels(staging, length, address + 4 * first)
+        finally:
+            pool.give_back(staging)
+
+    def _read_pixels(self, texture: Texture, texels: int, address: int) -> None:
+        form, width, _ = texture.extent
+        channels, texel_bytes = (gl.RGBA, 4) if form is BYTES else (gl.RGBA_INTEGER, 16)
+        texture.attach()
+        rows, rest = divmod(texels, width)
+        for top, across, down in ((0, width, rows), (rows, rest, 1)):
+            if across and down:
+                start = address + top * width * texel_bytes
+                self._device.gl.ReadPixels(0, top, across, down, channels, form.component, start)

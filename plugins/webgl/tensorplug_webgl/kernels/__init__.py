@@ -1,0 +1,46 @@
+"""A kernel for each primitive. Builders make no GL call: a shader is compiled when first run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorplug as tp
+
+from ..backend import WebGLBackend
+from ..shaders.expression import Unsupported
+from ..textures import TooLarge
+from . import conv, elementwise, fourier, indexing, matmul, movement, ordering, reduction
+
+# Each takes the target, the result's spec, the operands' specs and the primitive's parameters.
+BUILDERS: dict[str, Callable[..., Any]] = {
+    "map": elementwise.build_map,
+    "view": elementwise.build_view,
+    "reshape": movement.build_reshape,
+    "concat": movement.build_concat,
+    "pad": movement.build_pad,
+    "bitcast": movement.build_bitcast,
+    "reduce": reduction.build_reduce,
+    "scan": reduction.build_scan,
+    "pool": reduction.build_pool,
+    "arg_reduce": ordering.build_arg_reduce,
+    "top_k": ordering.build_top_k,
+    "gather": indexing.build_gather,
+    "scatter": indexing.build_scatter,
+    "resize": indexing.build_resize,
+    "fft": fourier.build_fft,
+    "matmul": matmul.build_matmul,
+    "conv": conv.build_conv,
+}
+
+
+def build(
+    name: str, attrs: Mapping[str, Any], specs: Sequence[tp.TensorSpec], backend: WebGLBackend
+) -> Any:
+    params = dict(attrs)
+    (result,) = params.pop("outputs")
+    try:
+        backend.target.require(max([spec.size for spec in specs]))
+        return BUILDERS[name](backend.target, result, *specs, **params)
+    except (TooLarge, Unsupported):
+        return NotImplemented

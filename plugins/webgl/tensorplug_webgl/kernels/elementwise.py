@@ -1,0 +1,115 @@
+"""`map` and `view`: each result is a function of operands that are read with strides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorplug as tp
+from tensorplug.primitives import Expr
+
+from ..launch import Pass, Target
+from ..shaders.expression import binary, formula, planes_of
+from ..shaders.movement import ALIGNED, FIXED, STRIDED, mapping
+from .planes import Run, both_planes, plane, planes, planewise
+
+
+class Access(NamedTuple):
+    """The result's element at `c` reads the operand's at `start + c · steps`."""
+
+    start: int
+    steps: tuple[int, ...]
+
+
+def strides_of(shape: Sequence[int]) -> tuple[int, ...]:
+    strides, stride = [], 1
+    for size in reversed(shape):
+        strides.append(stride if size > 1 else 0)
+        stride *= size
+    return tuple(reversed(strides))
+
+
+def broadcasting(shape: Sequence[int], rank: int) -> Access:
+    return Access(0, (0,) * (rank - len(shape)) + strides_of(shape))
+
+
+def _collapsed(shape: Sequence[int], accesses: Sequence[Access]) -> list[tuple[int, ...]]:
+    """Return (size, each operand's step) for each axis, less those that can be merged."""
+    axes: list[tuple[int, ...]] = []
+    for size, *steps in zip(shape, *[access.steps for access in accesses], strict=True):
+        if size == 1:
+            continue
+        if axes and all([old == new * size for old, new in zip(axes[-1][1:], steps, strict=True)]):
+            size *= axes.pop()[0]
+        axes.append((size, *steps))
+    return axes or [(1, *[1] * len(accesses))]
+
+
+def strided(
+    target: Target, result: tp.TensorSpec, accesses: Sequence[Access], expr: Expr | None = None
+) -> Run:
+    """Evaluate `expr` on planes that are read by `accesses`; without one, copy the only plane."""
+    axes = _collapsed(result.shape, accesses)
+    # Four at a time works if every operand's run is whole texels or one repeated value.
+    runs = [axes[-1][0]] if len(axes) > 1 else []
+    for n, access in enumerate(accesses, 1):
+        if axes[-1][n]:
+            runs += [access.start, *[axis[n] for axis in axes[:-1]], int(axes[-1][n] != 1)]
+    width = target.width(*runs)
+    # Ranks are rounded up to even, so that fewer programs are compiled.
+    padded = [(1, *[0] * len(accesses))] * (len(axes) % 2) + axes
+    lies, operands, uniforms = [], {}, {}
+    for n, access in enumerate(accesses):
+        steps = [axis[n + 1] for axis in padded]
+        unit = operands[f"x{n}"] = width if steps[-1] else 1
+        if not access.start and tuple(steps) == strides_of([axis[0] for axis in padded]):
+            lies.append(ALIGNED)
+            continue
+        lies.append(STRIDED if any(steps) else FIXED)
+        uniforms[f"START{n}"] = access.start // unit
+        if any(steps):
+            uniforms |= {f"STEP{n}_{a}": step // unit for a, step in enumerate(steps[:-1])}
+            uniforms[f"STEP{n}_{len(steps) - 1}"] = steps[-1]
+    rank = len(padded) if STRIDED in lies else 0
+    for a in range(1, rank):
+        uniforms[f"SIZE{a}"] = -(-padded[a][0] // (width if a == rank - 1 else 1))
+    code, literals = formula(expr) if expr else ("", {})
+    body = mapping(code, tuple(lies), rank, width)
+
+    def making(**part: int) -> Pass:
+        return Pass(target, body, plane(result), width, operands, uniforms | literals | part)
+
+    return both_planes(making(PART=0), making(PART=1)) if result.dtype.kind == "c" else making()
+
+
+def build_map(target: Target, result: tp.TensorSpec, *specs: tp.TensorSpec, expr: Expr) -> Run:
+    accesses = [
+        broadcasting(spec.shape, result.ndim)
+        for spec in specs
+        for _ in range(planes_of(spec.dtype))
+    ]
+    run = strided(target, result, accesses, expr)
+    if len(accesses) == len(specs) or result.dtype.kind == "c":
+        return run
+    return lambda *operands: run(*planes(operands))
+
+
+def build_binary(target: Target, function: str, spec: tp.TensorSpec) -> Run:
+    return build_map(target, spec, spec, spec, expr=binary(function, spec.dtype))
+
+
+@planewise
+def build_view(
+    target: Target,
+    result: tp.TensorSpec,
+    x: tp.TensorSpec,
+    *,
+    shape: tuple[int, ...],
+    axes: tuple[int | None, ...],
+    starts: tuple[int, ...],
+    steps: tuple[int, ...],
+) -> Run:
+    strides = strides_of(x.shape)
+    start = sum([first * stride for first, stride in zip(starts, strides, strict=True)])
+    moves = [0 if a is None else strides[a] * step for a, step in zip(axes, steps, strict=True)]
+    return strided(target, result, [Access(start, tuple(moves))])

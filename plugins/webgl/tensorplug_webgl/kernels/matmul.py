@@ -1,0 +1,108 @@
+"""`matmul`: as a convolution where the right side suits, and otherwise in the 2×2 layout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorplug as tp
+from tensorplug.primitives import Expr
+
+from ..launch import Pass, Target, Tiles
+from ..layouts import Blocks, ceil_div, to_words
+from ..records import Blocked, Contents, Record
+from ..shaders import movement
+from ..shaders.products import block_product
+from .conv import build_dense
+from .planes import Run
+from .products import Epilogue, complex_product, in_passes, with_epilogue
+
+
+def _sizes(layout: Blocks) -> dict[str, int]:
+    names = ("ROWS", "COLUMNS", "DOWN", "ACROSS")
+    return dict(zip(names, (*layout[1:], layout.down, layout.across), strict=True))
+
+
+def _packing(target: Target, spec: tp.TensorSpec) -> Run:
+    """Return what gives a tensor in the 2×2 layout, from wherever its values are."""
+    layout = Blocks.of(spec.shape)
+    packed = tp.TensorSpec((layout.words,), spec.dtype)
+    on_device = Pass(target, movement.PACK_BLOCKS, packed, 4, {"x": 1}, _sizes(layout))
+    is_even = layout.words == spec.size
+
+    def run(record: Record) -> Record:
+        contents, values = record.contents, record.contents.values
+        blocked = contents.blocked
+        # A product's padding is not zero if an operand was infinite.
+        if blocked and blocked.layout == layout and (is_even or values is not None):
+            return blocked.record
+        if values is None:
+            return on_device(record)
+        made = Record.caching(target.space, layout.pack(to_words(values)))
+        contents.blocked = blocked or Blocked(layout, made, _flattening(target, spec))
+        return made
+
+    return run
+
+
+def _flattening(target: Target, spec: tp.TensorSpec) -> Pass:
+    return Pass(target, movement.UNPACK_BLOCKS, spec, 1, {"x": 1}, _sizes(Blocks.of(spec.shape)))
+
+
+def _build_blocks(
+    target: Target,
+    result: tp.TensorSpec,
+    a: tp.TensorSpec,
+    b: tp.TensorSpec,
+    transpose_a: bool,
+    transpose_b: bool,
+) -> Run:
+    width, layout = target.width(), Blocks.of(result.shape)
+    edge = 2 if width == 4 else 1
+    (a_rows, a_columns), (b_rows, b_columns), (rows, columns) = [
+        [ceil_div(size, edge) for size in spec.shape[-2:]] for spec in (a, b, result)
+    ]
+    side = target.tuning.block_side if min(rows, columns) >= target.tuning.block_side else 1
+    strips, tiles = ceil_div(rows, side), ceil_div(columns, side)
+    uniforms = {"ROWS": rows, "COLUMNS": columns, "STRIPS": strips, "TILES": tiles}
+    uniforms |= {"A_MATRIX": a_rows * a_columns, "B_MATRIX": b_rows * b_columns * (b.ndim > 2)}
+    uniforms["A_LINE"], uniforms["A_STEP"] = (1, a_columns) if transpose_a else (a_columns, 1)
+    uniforms["B_LINE"], uniforms["B_STEP"] = (b_columns, 1) if transpose_b else (1, b_columns)
+    body = block_product(Epilogue().finish(result, width), side, transpose_a, transpose_b)
+    made = tp.TensorSpec((layout.words,), result.dtype) if edge == 2 else result
+    count = Tiles(layout.batch * strips * tiles)
+
+    def one_pass(**span: int) -> Pass:
+        return Pass(target, body, made, width, {"a": width, "b": width}, uniforms | span, count)
+
+    product = in_passes(target, made, a_rows if transpose_a else a_columns, one_pass)
+    if edge == 1:
+        return product
+    pack_a, pack_b, flatten = _packing(target, a), _packing(target, b), _flattening(target, result)
+
+    def run(left: Record, right: Record) -> Record:
+        contents = Contents(target.space, result.size)
+        contents.blocked = Blocked(layout, product(pack_a(left), pack_b(right)), flatten)
+        return Record(result.shape, result.dtype, contents)
+
+    return run
+
+
+def build_matmul(
+    target: Target,
+    result: tp.TensorSpec,
+    a: tp.TensorSpec,
+    b: tp.TensorSpec,
+    *extras: tp.TensorSpec,
+    epilogue: Expr | None = None,
+    **flags: bool,
+) -> Any:
+    if result.dtype.kind == "c":
+        return complex_product(build_matmul, target, result, [a, b, *extras], epilogue, **flags)
+    transposed = flags["transpose_b"]
+    is_filter = b.constant is not None or not (transposed or b.shape[-1] % 4)
+    if is_filter and b.ndim == 2 and not flags["transpose_a"]:
+        return build_dense(
+            target, result, b, extras, epilogue, channels=a.shape[-1], transposed=transposed
+        )
+    product = _build_blocks(target, result, a, b, **flags)
+    return with_epilogue(target, product, result, extras, epilogue)

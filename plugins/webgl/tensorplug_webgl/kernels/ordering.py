@@ -1,0 +1,71 @@
+"""`arg_reduce` and `top_k`. Passes hand on positions, and look the values up again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import tensorplug as tp
+from tensorplug.primitives import identity_of
+
+from ..launch import Pass, Target
+from ..layouts import ceil_div, word_of
+from ..records import Record
+from ..shaders import folding as text
+from ..shaders.expression import Unsupported
+from .planes import FLOAT, INDEX, Run
+from .reduction import REDUCE_CHUNK, around
+
+_OPERANDS = {"x": 1, "best": 1}
+
+
+def _keyed(body: str, dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "c":
+        raise Unsupported("complex numbers have no order.")
+    return body.replace("KIND", dtype.kind.replace("b", "u"))
+
+
+def _in_rounds(rounds: Sequence[Pass]) -> Run:
+    def run(x: Record) -> Record:
+        best = x  # the first round ignores what it reads here
+        for step in rounds:
+            best = step(x, best)
+        return best
+
+    return run
+
+
+def build_arg_reduce(
+    target: Target, result: tp.TensorSpec, x: tp.TensorSpec, *, op: str, axis: int
+) -> Run:
+    (outer, length, inner), body = around(x.shape, axis), _keyed(text.ARG_REDUCE, x.dtype)
+    fixed = {
+        "LENGTH": length,
+        "INNER": inner,
+        "CHUNK": REDUCE_CHUNK,
+        "NAN_AS": word_of(identity_of(op, FLOAT), FLOAT),
+        "FLIP": -(op == "min"),
+    }
+    rounds, count = list[Pass](), length
+    while count > 1 or not rounds:
+        chunks = ceil_div(count, REDUCE_CHUNK)
+        made = result if chunks == 1 else tp.TensorSpec((outer, chunks, inner), INDEX)
+        uniforms = {**fixed, "COUNT": count, "CHUNKS": chunks}
+        rounds.append(Pass(target, body, made, 1, _OPERANDS, uniforms))
+        count = chunks
+    return _in_rounds(rounds)
+
+
+def build_top_k(target: Target, result: tp.TensorSpec, x: tp.TensorSpec, *, k: int) -> Run:
+    """A merge sort that keeps only the first `k` of each run."""
+    length, body = x.shape[-1], _keyed(text.MERGE, x.dtype)
+    rounds, runs, run = list[Pass](), length, 1
+    while runs > 1 or not rounds:
+        pairs, merged = ceil_div(runs, 2), min(2 * run, k)
+        made = result if pairs == 1 else tp.TensorSpec((x.size // length, pairs, merged), INDEX)
+        uniforms = {"LENGTH": length, "RUNS": runs, "RUN": run, "MERGED": merged}
+        rounds.append(Pass(target, body, made, 1, _OPERANDS, uniforms))
+        runs, run = pairs, merged
+    return _in_rounds(rounds)

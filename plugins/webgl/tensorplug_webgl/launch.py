@@ -1,0 +1,133 @@
+"""Running one shader over one result, as a draw or as a dispatch."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+
+import tensorplug as tp
+
+from . import gl
+from .device import Device
+from .layouts import ceil_div
+from .records import Contents, Record, Space
+from .shaders.frame import Operand, Shader
+from .shaders.movement import COPY_FROM
+from .textures import Texture
+from .tuning import Tuning
+
+_MOST_GROUPS = 65535
+
+
+@attrs.frozen
+class Target:
+    """What a kernel is built for: a backend's storage, tier and tile sizes."""
+
+    space: Space
+    weights: Space
+    """Where constant weights go: buffer textures are quicker to fetch from in either tier."""
+    tuning: Tuning
+
+    def width(self, *counts: int) -> int:
+        """Return the words that a shader can move at once, if it moves runs of these lengths."""
+        words = self.space.format.words
+        return 1 if any([count % words for count in counts]) else words
+
+    def require(self, words: int) -> None:
+        """Raise `TooLarge` unless a tensor of this size fits."""
+        self.space.pool.extent(words, *self.space[1:])
+
+    def operand(self, name: str, width: int, space: Space | None = None) -> Operand:
+        _, form, linear = space or self.space
+        return Operand(name, width, form.words, linear)
+
+
+class Tiles(NamedTuple):
+    """The invocations of a shader that makes a tile each, and not one texel."""
+
+    number: int
+
+
+def _bind(device: Device, shader: Shader, values: Any, textures: Sequence[Texture]) -> None:
+    functions, program = device.gl, device.programs.get(shader)
+    functions.UseProgram(program.name)
+    functions.Uniform4iv(program.uniforms, len(values) >> 2, values)
+    for unit, texture in enumerate(textures):
+        functions.ActiveTexture(gl.TEXTURE0 + unit)
+        is_wide = shader.operands[unit].width > 1
+        functions.BindTexture(texture.target, texture.name if is_wide else texture.word_view)
+
+
+def _draw(result: Texture, texels: int) -> None:
+    functions, width = result.device.gl, result.extent.width
+    result.attach()
+    functions.Viewport(0, 0, width, ceil_div(texels, width))
+    functions.DrawArrays(gl.TRIANGLES, 0, 3)
+
+
+def _uniforms(*values: int) -> Any:
+    return (ctypes.c_int * (ceil_div(len(values), 4) * 4))(*values)
+
+
+class Pass:
+    """A shader with its uniforms. Called with records, it returns the record of `result`.
+
+    `body` makes `width` words at a time. `operands` gives each operand's name and the words
+    that are fetched from it at a time.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        body: str,
+        result: tp.TensorSpec,
+        width: int,
+        operands: Mapping[str, int | Operand],
+        uniforms: Mapping[str, int],
+        tiles: Tiles | None = None,
+    ) -> None:
+        pool, form, linear = target.space
+        self._space = target.space
+        self._shape, self._dtype, self._size = result.shape, result.dtype, result.size
+        self._extent = pool.extent(self._size, form, linear)
+        self._texels = ceil_div(self._size, form.words)
+        count = tiles.number if tiles else ceil_div(self._size, width)
+        group = (target.tuning.tiled_group if tiles else target.tuning.group) if linear else 0
+        groups = ceil_div(count, group or 1)
+        down = ceil_div(groups, _MOST_GROUPS)
+        self._grid = ceil_div(groups, down), down, 1
+        declared = [
+            target.operand(name, how) if isinstance(how, int) else how
+            for name, how in operands.items()
+        ]
+        self._shader = Shader(body, width, form.words, group, tuple(declared), tuple(uniforms))
+        row = self._extent.width or self._grid[0] * group
+        self._values = _uniforms(0, count - 1, row, *uniforms.values())
+
+    def __call__(self, *operands: Record) -> Record:
+        pool = self._space.pool
+        device = pool.device
+        with device.turn:
+            textures = [x.contents.texture or x.contents.resident() for x in operands]
+            result = pool.take(self._extent)
+            contents = Contents(self._space, self._size, None, result)
+            _bind(device, self._shader, self._values, textures)
+            if result.buffer:
+                functions = device.gl
+                functions.BindBufferBase(gl.SHADER_STORAGE_BUFFER, 0, result.buffer)
+                functions.DispatchCompute(*self._grid)
+                functions.MemoryBarrier(gl.BARRIER_AFTER_STORES)
+            else:
+                _draw(result, self._texels)
+        return Record(self._shape, self._dtype, contents)
+
+
+def draw_bytes(source: Texture, first: int, count: int, result: Texture) -> None:
+    """Draw `count` words of `source` into an RGBA8 texture, one a texel."""
+    operand = Operand("x", 1, source.extent.format.words, not source.extent.width)
+    shader = Shader(COPY_FROM, 1, 0, 0, (operand,), ("FIRST",))
+    _bind(source.device, shader, _uniforms(0, count - 1, result.extent.width, first), [source])
+    _draw(result, count)

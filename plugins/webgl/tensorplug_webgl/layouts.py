@@ -1,0 +1,76 @@
+"""How a tensor's values are arranged in texels.
+
+Every value is a 32-bit word: a float's bits, or an integer or bool widened. Textures are of
+unsigned integers, so nothing is rounded on the way and every driver can render to them.
+
+    a b c        unpacked   a | b | c | d | e | f | g | h | i       one word a texel
+    d e f        flat       abcd | efgh | i...                      four, in row-major order
+    g h i        2×2        abde | c.f. | gh.. | i...               four, by batch, row and column
+
+Unpacked and flat do not depend on the shape, so a reshape is free, and an image whose channels
+are a multiple of four has four channels a texel. 2×2 serves products of two computed matrices:
+either can be transposed by a swizzle, and the padding, which is zero, hides ragged edges.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tensorplug as tp
+
+WORD = np.dtype(np.uint32)
+
+
+def ceil_div(count: int, each: int) -> int:
+    return -(-count // each)
+
+
+def to_words(values: tp.Array) -> tp.Array:
+    flat = np.ascontiguousarray(values).reshape(-1)
+    return flat.view(WORD) if flat.itemsize == 4 else flat.astype(WORD)
+
+
+def from_words(words: tp.Array, dtype: np.dtype[Any]) -> tp.Array:
+    return words.view(dtype) if dtype.itemsize == 4 else words.astype(dtype)
+
+
+def word_of(value: Any, dtype: np.dtype[Any]) -> int:
+    return int(to_words(np.array(value, dtype))[0])
+
+
+class Blocks(NamedTuple):
+    """A batch of matrices in the 2×2 layout."""
+
+    batch: int
+    rows: int
+    columns: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> Blocks:
+        rows, columns = (1, 1, *shape)[-2:]
+        return cls(math.prod(shape[:-2]), rows, columns)
+
+    @property
+    def down(self) -> int:
+        return ceil_div(self.rows, 2)
+
+    @property
+    def across(self) -> int:
+        return ceil_div(self.columns, 2)
+
+    @property
+    def words(self) -> int:
+        return self.batch * self.down * self.across * 4
+
+    def pack(self, words: tp.Array) -> tp.Array:
+        even = np.zeros((self.batch, self.down * 2, self.across * 2), WORD)
+        even[:, : self.rows, : self.columns] = words.reshape(self)
+        return even.reshape(-1, 2, self.across, 2).swapaxes(1, 2).reshape(-1)
+
+    def unpack(self, words: tp.Array) -> tp.Array:
+        even = words.reshape(-1, self.across, 2, 2).swapaxes(1, 2)
+        even = even.reshape(self.batch, self.down * 2, self.across * 2)
+        return even[:, : self.rows, : self.columns].reshape(-1)

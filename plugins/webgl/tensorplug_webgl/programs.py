@@ -1,0 +1,80 @@
+"""Compiling shaders, and the bounded cache of the results."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections import OrderedDict
+from typing import NamedTuple
+
+import tensorplug as tp
+
+from . import gl
+from .capabilities import Capabilities
+from .shaders.frame import Shader, is_recent, source_of, vertex_source
+
+MOST_PROGRAMS = 512
+
+
+class Program(NamedTuple):
+    name: int
+    uniforms: int
+    """The location of the one array that holds every uniform."""
+
+
+class Programs:
+    """The least recently used program is deleted, and compiled again if a plan still needs it."""
+
+    def __init__(self, functions: gl.Functions, has: Capabilities) -> None:
+        self._gl, self._es = functions, has.es
+        self._compiled: OrderedDict[Shader, Program] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._compiled)
+
+    def get(self, shader: Shader) -> Program:
+        program = self._compiled.get(shader)
+        if program is None:
+            program = self._compiled[shader] = self._compile(shader)
+            self.trim(MOST_PROGRAMS)
+        self._compiled.move_to_end(shader)
+        return program
+
+    def trim(self, most: int) -> None:
+        while len(self._compiled) > most:
+            self._gl.DeleteProgram(self._compiled.popitem(last=False)[1].name)
+
+    def _compile(self, shader: Shader) -> Program:
+        functions, source = self._gl, source_of(shader, self._es)
+        if "shaders" in os.environ.get("TENSORPLUG_DEBUG", ""):
+            print(source, file=sys.stderr)
+        stages = {gl.COMPUTE_SHADER: source}
+        if not shader.group:
+            vertex = vertex_source(self._es, is_recent(shader, self._es))
+            stages = {gl.VERTEX_SHADER: vertex, gl.FRAGMENT_SHADER: source}
+        name, log = functions.CreateProgram(), ctypes.create_string_buffer(2000)
+        complaints = b""
+        for kind, text in stages.items():
+            stage = functions.CreateShader(kind)
+            functions.ShaderSource(stage, 1, ctypes.byref(ctypes.c_char_p(text.encode())), None)
+            functions.CompileShader(stage)
+            functions.GetShaderInfoLog(stage, len(log), None, log)
+            complaints += log.value
+            functions.AttachShader(name, stage)
+            functions.DeleteShader(stage)
+        functions.LinkProgram(name)
+        linked = ctypes.c_int()
+        functions.GetProgramiv(name, gl.LINK_STATUS, ctypes.byref(linked))
+        if not linked.value:
+            functions.GetProgramInfoLog(name, len(log), None, log)
+            functions.DeleteProgram(name)
+            raise tp.Error(
+                "The OpenGL driver refused a shader (TENSORPLUG_DEBUG=shaders prints it): "
+                + (complaints or log.value).decode(errors="replace")
+            )
+        functions.UseProgram(name)
+        for unit, operand in enumerate(shader.operands):
+            sampler = functions.GetUniformLocation(name, f"{operand.name}_texture".encode())
+            functions.Uniform1i(sampler, unit)
+        return Program(name, functions.GetUniformLocation(name, b"uniforms"))

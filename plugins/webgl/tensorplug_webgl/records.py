@@ -1,0 +1,94 @@
+"""What the backend keeps for each tensor. Kernels take and return these records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import tensorplug as tp
+
+from .layouts import Blocks, to_words
+from .textures import Format, Pool, Texture
+
+if TYPE_CHECKING:
+    from .download import Download
+
+_KEPT_BYTES = 4096  # so small that reading it back would cost more than keeping it
+
+
+class Space(NamedTuple):
+    """Where tensors go when they are uploaded."""
+
+    pool: Pool
+    format: Format
+    linear: bool
+
+
+class Contents:
+    """The values of a tensor and of its reshapes, wherever they now are.
+
+    At least one of `values`, `texture` and `blocked` is set. None of them ever changes in place.
+    """
+
+    __slots__ = ("blocked", "download", "size", "space", "texture", "values")
+
+    def __init__(
+        self,
+        space: Space,
+        size: int,
+        values: tp.Array | None = None,
+        texture: Texture | None = None,
+    ) -> None:
+        self.space, self.size, self.values, self.texture = space, size, values, texture
+        self.blocked: Blocked | None = None
+        self.download: Download | None = None
+
+    def __del__(self) -> None:
+        if self.texture is not None:
+            self.space.pool.give_back(self.texture)
+
+    def resident(self) -> Texture:
+        """Return the texture in row-major order, making it if need be. Needs the device's turn."""
+        if self.texture is not None:
+            return self.texture
+        if self.blocked is not None:
+            flat = self.blocked.flatten(self.blocked.record).contents
+            texture, flat.texture = flat.resident(), None
+        else:
+            assert self.values is not None
+            pool, form, linear = self.space
+            texture = pool.take(pool.extent(self.size, form, linear))
+            texture.fill(to_words(self.values))
+        self.texture = texture
+        if self.size * 4 > _KEPT_BYTES:
+            self.values = None
+        return texture
+
+
+class Record:
+    __slots__ = ("contents", "dtype", "shape")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], contents: Contents) -> None:
+        self.shape, self.dtype, self.contents = shape, dtype, contents
+
+    @classmethod
+    def caching(cls, space: Space, values: tp.Array) -> Record:
+        """Take ownership of `values`, which go to the device when a kernel first uses them."""
+        return cls(values.shape, values.dtype, Contents(space, values.size, values))
+
+
+class ComplexRecord(NamedTuple):
+    """complex64 is a pair of float32 tensors."""
+
+    real: Record
+    imag: Record
+
+
+class Blocked(NamedTuple):
+    """Contents in the 2×2 layout, and the pass that makes them row-major."""
+
+    layout: Blocks
+    record: Record
+    flatten: Callable[[Record], Record]

@@ -1,0 +1,1 @@
+"""Shader text. Nothing here calls OpenGL."""

@@ -1,0 +1,186 @@
+"""Bodies that loop along an axis: reductions, scans, pooling, scatters, sorting and the FFT.
+
+A tensor is (outer, LENGTH, INNER). Loops test at the bottom, because llvmpipe runs the body of a
+`for` loop once more than it needs to.
+
+The bodies that `combine` hold their values in `V`, fetch them with `get_x` and store them with
+`PUT`, so that the same text serves a complex product, which needs both planes at once.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .expression import combining
+
+_REAL = """
+#define V W
+#define PUT(i, value) store(i, value)
+#define NOTHING W(uint(IDENTITY))
+"""
+_COMPLEX_PRODUCT = """
+#define V vec2
+#define PUT(i, value) store(i, floatBitsToUint(PART == 0 ? (value).x : (value).y))
+#define NOTHING vec2(1, 0)
+vec2 combine(vec2 a, vec2 b) { return c_mul(a, b); }
+"""
+
+
+@lru_cache(maxsize=256)
+def folding(body: str, op: str, dtype: np.dtype[Any], width: int) -> str:
+    head, fetch = _COMPLEX_PRODUCT, "uintBitsToFloat(uvec2({0}(i), {0}_imag(i)))"
+    if dtype.kind != "c":
+        head, fetch = combining(op, dtype, width) + _REAL, "{0}(i)"
+    for name in dict.fromkeys(re.findall(r"get_(\w+)", body)):
+        head += f"V get_{name}(int i) {{ return {fetch.format(name)}; }}\n"
+    return head + body
+
+
+REDUCE = """
+void work(int i) {
+    int row = i, inner = peel(row, INNER), at = peel(row, CHUNKS) * CHUNK;
+    int end = min(at + CHUNK, LENGTH);
+    V total = NOTHING;
+    do {
+        total = combine(total, get_x((row * LENGTH + at) * INNER + inner));
+    } while (++at < end);
+    PUT(i, total);
+}"""
+
+# `carried` is the scan of the chunks' totals. The first chunk does not use it.
+SCAN = """
+void work(int i) {
+    int row = i, inner = peel(row, INNER), last = peel(row, LENGTH), chunk = quot(last, CHUNK);
+    V before = get_carried((row * CHUNKS + max(chunk - 1, 0)) * INNER + inner);
+    V total = chunk > 0 ? before : NOTHING;
+    int at = chunk * CHUNK;
+    do {
+        total = combine(total, get_x((row * LENGTH + at) * INNER + inner));
+    } while (++at <= last);
+    PUT(i, total);
+}"""
+
+POOL = """
+void work(int i) {
+    int image = i, channel = peel(image, INNER);
+    int left = peel(image, OUT_WIDTH) * STRIDE_X - LEFT, top = peel(image, OUT_HEIGHT) * STRIDE_Y - TOP;
+    int y = top, across = 0;
+    V total = NOTHING;
+    do {
+        int mask = inside(y, HEIGHT) & inside(left + across, WIDTH);
+        V seen = get_x(((image * HEIGHT + y) * WIDTH + left + across) * INNER + channel & mask);
+        total = combine(total, mask != 0 ? seen : NOTHING);
+        across = across + 1 == WINDOW_X ? 0 : across + 1;
+        y += int(across == 0);
+    } while (y < top + WINDOW_Y);
+    PUT(i, total);
+}"""
+
+# Each row looks through all of a few updates.
+SCATTER_FEW = """
+void work(int i) {
+    int row = i, inner = peel(row, INNER), at = 0;
+    V total = get_x(i);
+    do {
+        V updated = combine(total, get_updates(at * INNER + inner));
+        total = int(indices(at)) == row ? updated : total;
+    } while (++at < LENGTH);
+    PUT(i, total);
+}"""
+
+# For many, the updates are sorted by falling index. Each then takes in the earlier ones of its
+# row, SPAN apart, until the last update of each row holds them all...
+SCAN_SEGMENTS = """
+void work(int i) {
+    int last = i, inner = peel(last, INNER), at = last - (CHUNK - 1) * SPAN;
+    uint row = indices(last);
+    V total = NOTHING;
+    do {
+        V updated = combine(total, get_updates(max(at, 0) * INNER + inner));
+        total = at >= 0 && indices(max(at, 0)) == row ? updated : total;
+        at += SPAN;
+    } while (at <= last);
+    PUT(i, total);
+}"""
+
+# ...which the row finds by bisection.
+SCATTER_SORTED = """
+void work(int i) {
+    int row = i, inner = peel(row, INNER), low = 0, high = LENGTH;
+    do {
+        int middle = (low + high) >> 1;
+        bool reaches = int(indices(middle)) >= row;
+        low = reaches ? middle : low;
+        high = reaches ? high : middle;
+    } while (high - low > 1);
+    V old = get_x(i), updated = combine(old, get_updates(low * INNER + inner));
+    V total = int(indices(low)) == row ? updated : old;
+    PUT(i, total);
+}"""
+
+# The first pass looks at positions themselves; later ones at the `best` of the pass before.
+ARG_REDUCE = """
+void work(int i) {
+    int row = i, inner = peel(row, INNER), at = peel(row, CHUNKS) * CHUNK;
+    int end = min(at + CHUNK, COUNT), winner = -1;
+    uint highest = 0u;
+    do {
+        int earlier = int(best((row * COUNT + at) * INNER + inner));
+        int position = COUNT == LENGTH ? at : earlier;
+        uint key = KIND_key(x((row * LENGTH + position) * INNER + inner), uint(NAN_AS)) ^ uint(FLIP);
+        winner = winner < 0 || key > highest ? position : winner;
+        highest = max(highest, key);
+    } while (++at < end);
+    store(i, uint(winner));
+}"""
+
+# One round of a merge sort of positions. A row has RUNS sorted runs of RUN, and each value of a
+# merged pair bisects for how many of those before it came from the left run. LENGTH stands for a
+# position past the row's end, which sorts last.
+MERGE = """
+int row;
+int entry(int run, int at) {
+    int mask = inside(run, RUNS) & inside(at, RUN);
+    int earlier = int(best((row * RUNS + run) * RUN + at & mask));
+    return mask == 0 ? LENGTH : RUNS == LENGTH ? run : earlier;
+}
+uint key(int position) { return KIND_key(x(row * LENGTH + min(position, LENGTH - 1)), 0x7fffffffu); }
+bool leads(int left, int right) {
+    uint a = key(left), b = key(right);
+    return right == LENGTH || (left < LENGTH && a >= b);
+}
+void work(int i) {
+    row = i;
+    int at = peel(row, MERGED), run = 2 * peel(row, (RUNS + 1) >> 1);
+    int low = max(at - RUN, 0), high = min(at, RUN);
+    do {
+        int middle = (low + high) >> 1;
+        bool taken = leads(entry(run, middle), entry(run + 1, at - 1 - middle)), open = low < high;
+        low = open && taken ? middle + 1 : low;
+        high = open && !taken ? middle : high;
+    } while (low < high);
+    int left = entry(run, low), right = entry(run + 1, at - low);
+    store(i, uint(leads(left, right) ? left : right));
+}"""
+
+# One plane of one Stockham stage, which joins RADIX transforms of length DONE. The tables hold
+# what each plane of the input is multiplied by, for each of the LENGTH roots of unity.
+FOURIER = """
+void work(int i) {
+    int row = i, group = peel(row, LENGTH), within = peel(group, DONE * RADIX);
+    int stride = quot(LENGTH, RADIX), turn = within * quot(stride, DONE);
+    int at = row * LENGTH + group * DONE + peel(within, DONE), root = 0, term = 0;
+    float total = 0.0;
+    do {
+        total += uintBitsToFloat(real(at)) * uintBitsToFloat(by_real(root));
+        total += uintBitsToFloat(imag(at)) * uintBitsToFloat(by_imag(root));
+        at += stride;
+        root += turn;
+        root -= root < LENGTH ? 0 : LENGTH;
+    } while (++term < RADIX);
+    store(i, floatBitsToUint(total / float(DIVISOR)));
+}"""

@@ -1,0 +1,126 @@
+"""The frame that makes a kernel's body a fragment shader or a compute shader.
+
+A body defines `void work(int i)`, which ends in `store(i, value)`. It is written once for both
+widths: `W` is one word or four, `F` as many floats, and positions count in `W`s. It is given
+
+- `x(position)` for each operand `x`, which fetches that operand's own width;
+- each uniform as a global `int`, so that one program serves every shape;
+- the functions of the .glsl files that it names.
+
+In a compute shader a body may store many values, a tile. A fragment stores only its own.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .library import needed_by
+
+WORD_TYPES = {1: "uint", 4: "uvec4"}
+FLOAT_TYPES = {1: "float", 4: "vec4"}
+
+
+class Operand(NamedTuple):
+    name: str
+    width: int
+    """The words in one fetch."""
+    texel_words: int
+    linear: bool
+    """Whether it is a buffer texture."""
+
+
+class Shader(NamedTuple):
+    body: str
+    width: int
+    texel_words: int
+    """Of the result. 0 is a word spread over the bytes of an RGBA8 texel."""
+    group: int
+    """The size of a workgroup, or 0 for a fragment shader."""
+    operands: tuple[Operand, ...]
+    uniforms: tuple[str, ...]
+
+
+_PRECISION = "precision highp float;\nprecision highp int;"
+
+_COMPUTE = """
+layout(local_size_x = {group}) in;
+layout(std430, binding = 0) writeonly buffer Result {{ W result[]; }};
+void store(int i, W value) {{ result[i] = value; }}
+"""
+_FRAGMENT = """
+layout(location = 0) out {color} color;
+W result;
+void store(int i, W value) {{ result = value; }}
+"""
+# Surplus invocations repeat the last one's work, which is cheaper than a branch.
+_INVOKE = "work(min(int(gl_GlobalInvocationID.y) * ROW + int(gl_GlobalInvocationID.x), LAST));"
+_MADE = "W made(int i) { work(min(i, LAST)); return result; }"
+_TEXEL = "int i = int(gl_FragCoord.y) * ROW + int(gl_FragCoord.x);\n"
+_COLORS = {
+    (4, 4): "color = made(i);",
+    (1, 4): "color = uvec4(made(4 * i), made(4 * i + 1), made(4 * i + 2), made(4 * i + 3));",
+    (1, 1): "color = uvec4(made(i));",
+    (1, 0): "color = vec4(uvec4(made(i)) >> uvec4(0, 8, 16, 24) & 255u) / 255.0;",
+}
+
+
+def _version(es: bool, computes: bool) -> str:
+    if es:
+        return f"#version {320 if computes else 300} es\n{_PRECISION}"
+    return f"#version {430 if computes else 330} core"
+
+
+def vertex_source(es: bool, recent: bool) -> str:
+    """One triangle that covers the viewport."""
+    corner = "vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1)"
+    return f"{_version(es, recent)}\nvoid main() {{ gl_Position = {corner}; }}\n"
+
+
+def is_recent(shader: Shader, es: bool) -> bool:
+    """Say whether a shader needs more than the oldest GLSL that is supported."""
+    return bool(shader.group) or (es and any(operand.linear for operand in shader.operands))
+
+
+def _fetching(operand: Operand) -> tuple[str, str]:
+    """Return an operand's declarations, and what sets them up."""
+    name, width, texel_words, linear = operand
+    head, sampler = f"{WORD_TYPES[width]} {name}(int i)", f"{name}_texture"
+    if linear:  # it is bound through a view of the right width
+        fetch = f"texelFetch({sampler}, i){'.x' * (width == 1)}"
+        return f"uniform highp usamplerBuffer {sampler};\n{head} {{ return {fetch}; }}", ""
+    texel = f"{name}_texel(i)"
+    if width < texel_words:
+        texel = f"lane({name}_texel(i >> 2), i)"
+    elif width == 1:
+        texel += ".x"
+    shift = f"{name}_shift"
+    declarations = f"""
+uniform highp usampler2D {sampler};
+int {shift};
+uvec4 {name}_texel(int i) {{
+    return texelFetch({sampler}, ivec2(i & ((1 << {shift}) - 1), i >> {shift}), 0);
+}}
+{head} {{ return {texel}; }}"""
+    return declarations, f"{shift} = exponent_of(float(textureSize({sampler}, 0).x));"
+
+
+def source_of(shader: Shader, es: bool) -> str:
+    names = ("ZERO", "LAST", "ROW", *shader.uniforms)
+    fetching = [_fetching(operand) for operand in shader.operands]
+    setup = [f"{name} = uniforms[{i // 4}][{i % 4}];" for i, name in enumerate(names)]
+    setup += [text for _, text in fetching if text]
+    if shader.group:
+        storing, making, main = _COMPUTE.format(group=shader.group), "", _INVOKE
+    else:
+        storing = _FRAGMENT.format(color="uvec4" if shader.texel_words else "vec4")
+        making, main = _MADE, _TEXEL + _COLORS[shader.width, shader.texel_words]
+    lines = [*[text for text, _ in fetching], storing, shader.body, making]
+    code = "\n".join([*lines, "void main() {", *setup, main, "}\n"])
+    head = [
+        _version(es, is_recent(shader, es)),
+        f"#define W {WORD_TYPES[shader.width]}",
+        f"#define F {FLOAT_TYPES[shader.width]}",
+        f"uniform ivec4 uniforms[{(len(names) + 3) // 4}];",
+        f"int {', '.join(names)};",
+    ]
+    return "\n".join([*head, *needed_by(code), code])

@@ -1,0 +1,184 @@
+"""Bodies for convolutions and matrix products, unrolled over a tile of results.
+
+Each fetched value is used for a whole row or column of the tile, so a larger tile makes fewer
+fetches for each multiply-add. A tile that would overhang the result repeats some of it instead.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .expression import applied, wrapped
+from .frame import FLOAT_TYPES, WORD_TYPES
+from .movement import ALIGNED, FIXED
+
+PER_COLUMN = "per column"
+
+
+class Finish(NamedTuple):
+    """What becomes of each sum: the `apply` of an epilogue, and how its extra operands lie."""
+
+    dtype: np.dtype[Any]
+    width: int
+    code: str = ""
+    extras: tuple[str, ...] = ()
+
+    def number(self, width: int) -> str:
+        return (FLOAT_TYPES if self.dtype.kind == "f" else WORD_TYPES)[width]
+
+    def load(self, name: str, words: str, width: int) -> str:
+        value = f"uintBitsToFloat({words})" if self.dtype.kind == "f" else words
+        return f"{self.number(width)} {name} = {value};"
+
+    def stores(self, column: str, sums: dict[str, str]) -> list[str]:
+        """Store sums of one column. `sums` maps each variable to its row in the result."""
+        names = [f"e{n}" for n in range(len(self.extras))]
+        lines = ["{", f"int at, across = {column};", "W sum;"]
+        for name, lie in zip(names, self.extras, strict=True):
+            place = {FIXED: "0", PER_COLUMN: "across"}.get(lie)
+            lines.append(f"W {name} = W(extra_{name}({place}));" if place else f"W {name};")
+        for total, row in sums.items():
+            word = f"floatBitsToUint({total})" if self.dtype.kind == "f" else total
+            lines += [f"at = {row} * COLUMNS + across;", f"sum = {word};"]
+            if self.dtype.itemsize < 4:
+                lines.append(f"sum = {applied(['sum'], self.width, 'wrap')};")
+            for name, lie in zip(names, self.extras, strict=True):
+                lines += [f"{name} = extra_{name}(at);"] * (lie == ALIGNED)
+            value = applied(["sum", *names], self.width) if self.code else "sum"
+            lines.append(f"store(at, {value});")
+        return [*lines, "}"]
+
+    def start(self, sums: list[str]) -> list[str]:
+        wrap = f"uint wrap(uint word) {{ return {wrapped('word', self.dtype)}; }}"
+        zeros = [
+            f"{self.number(self.width)} {name} = {self.number(self.width)}(0);" for name in sums
+        ]
+        return [self.code, wrap, "void work(int i) {", *zeros]
+
+
+@lru_cache(maxsize=256)
+def convolution(finish: Finish, rows: int, columns: int, depth: int, windowed: bool) -> str:
+    """Multiply `rows` pixels by `columns` runs of filters, `depth` channels at each step.
+
+    The filter is a matrix of COLUMNS with a row for each tap and channel. One loop goes through
+    them, from step FIRST to step END. Unless `windowed`, pixel `p` is simply row `p` of a matrix.
+    """
+    tile = [(m, n) for n in range(columns) for m in range(rows)]
+    lines = finish.start([f"s{m}_{n}" for m, n in tile])
+    lines += [
+        f"int strip = i, column = min(peel(strip, TILES) * {columns}, COLUMNS - {columns});",
+        "int k = FIRST;",
+        *[f"int p{m} = min(strip * {rows} + {m}, PIXELS - 1);" for m in range(rows)],
+    ]
+    if windowed:
+        lines += [
+            "int tap_y = k, channel = peel(tap_y, DEPTH), tap_x = peel(tap_y, WINDOW_X), mask;",
+            "int group = quot(column, GROUP_COLUMNS) * DEPTH;",
+        ]
+    for m in range(rows):
+        if windowed:
+            lines += [
+                f"int n{m} = p{m}, x{m} = peel(n{m}, OUT_WIDTH) * STRIDE_X - LEFT;",
+                f"int y{m} = peel(n{m}, OUT_HEIGHT) * STRIDE_Y - TOP;",
+                f"int at{m} = ((n{m} * HEIGHT + y{m}) * WIDTH + x{m}) * CHANNELS + group;",
+            ]
+        else:
+            lines.append(f"int at{m} = p{m} * DEPTH;")
+    lines.append("do {")
+    if windowed:
+        lines += [
+            "int dy = tap_y * DILATION_Y, dx = tap_x * DILATION_X;",
+            "int offset = (dy * WIDTH + dx) * CHANNELS + channel;",
+        ]
+    for m in range(rows):
+        words = f"x(at{m} + k)"
+        if windowed:
+            lines.append(f"mask = inside(y{m} + dy, HEIGHT) & inside(x{m} + dx, WIDTH);")
+            words = f"x(at{m} + offset & mask) & uint(mask)"
+        lines.append(finish.load(f"a{m}", words, depth))
+    for n in range(columns):
+        for j in range(depth):
+            words = f"w((k * {depth} + {j}) * COLUMNS + column + {n})"
+            lines.append(finish.load(f"w{n}_{j}", words, finish.width))
+        for m in range(rows):
+            terms = [f"a{m}{f'[{j}]' * (depth > 1)} * w{n}_{j}" for j in range(depth)]
+            lines.append(f"s{m}_{n} += {' + '.join(terms)};")
+    if windowed:
+        lines += [
+            "channel = channel + 1 == DEPTH ? 0 : channel + 1;",
+            "tap_x += int(channel == 0);",
+            "tap_y += int(tap_x == WINDOW_X);",
+            "tap_x = tap_x == WINDOW_X ? 0 : tap_x;",
+        ]
+    lines.append("} while (++k < END);")
+    for n in range(columns):
+        lines += finish.stores(f"column + {n}", {f"s{m}_{n}": f"p{m}" for m in range(rows)})
+    return "\n".join([*lines, "}"])
+
+
+@lru_cache(maxsize=256)
+def depthwise(finish: Finish, run: int, window: int, stride: int, dilation: int) -> str:
+    """Filter each channel alone, for a `run` of pixels side by side, whose windows overlap.
+
+    `window`, `stride` and `dilation` are those across the image. The loop goes down the window.
+    """
+    lines = finish.start([f"s{m}" for m in range(run)])
+    lines += [
+        f"int line = i, column = peel(line, COLUMNS), first = peel(line, TILES) * {run};",
+        "int image = line, y = peel(image, OUT_HEIGHT) * STRIDE_Y - TOP, k = 0, mask;",
+        f"int left = first * {stride} - LEFT;",
+        "do {",
+        "int at = ((image * HEIGHT + y) * WIDTH + left) * COLUMNS + column;",
+        "int span = WIDTH & inside(y, HEIGHT);",
+    ]
+    for j in range(window):
+        lines.append(
+            finish.load(f"w{j}", f"w((k * {window} + {j}) * COLUMNS + column)", finish.width)
+        )
+    fetched = set()
+    for m in range(run):
+        seen = [m * stride + j * dilation for j in range(window)]
+        for dx in sorted(set(seen) - fetched):
+            lines.append(f"mask = inside(left + {dx}, span);")
+            words = f"x(at + {dx} * COLUMNS & mask) & uint(mask)"
+            lines.append(finish.load(f"a{dx}", words, finish.width))
+        fetched.update(seen)
+        lines.append(f"s{m} += {' + '.join(f'a{dx} * w{j}' for j, dx in enumerate(seen))};")
+    lines += ["y += DILATION_Y;", "} while (++k < WINDOW_Y);"]
+    # The sums past the end of a line are of other windows. They go first, and are overwritten.
+    rows = {f"s{m}": f"(line * OUT_WIDTH + min(first + {m}, OUT_WIDTH - 1))" for m in range(run)}
+    return "\n".join([*lines, *finish.stores("column", dict(reversed(rows.items()))), "}"])
+
+
+@lru_cache(maxsize=64)
+def block_product(finish: Finish, side: int, transpose_a: bool, transpose_b: bool) -> str:
+    """Multiply matrices of blocks, which are 2×2 or, unpacked, single values.
+
+    A block of `a` is at row * A_LINE + k * A_STEP, and one of `b` likewise for its column.
+    """
+    span, packed = range(side), finish.width == 4
+    lines = finish.start([f"s{m}_{n}" for m in span for n in span])
+    lines += [
+        f"int matrix = i, left = peel(matrix, TILES) * {side}, top = peel(matrix, STRIPS) * {side};",
+        *[
+            f"int r{m} = min(top + {m}, ROWS - 1), c{m} = min(left + {m}, COLUMNS - 1);"
+            for m in span
+        ],
+        "int k = FIRST;",
+        "do {",
+    ]
+    for m in span:
+        for name, line, transposed in (("a", "r", transpose_a), ("b", "c", transpose_b)):
+            key = name.upper()
+            at = f"matrix * {key}_MATRIX + {line}{m} * {key}_LINE + k * {key}_STEP"
+            words = f"{name}({at}){'.xzyw' * (packed and transposed)}"
+            lines.append(finish.load(f"{name}{m}", words, finish.width))
+    product = "a{0}.xxzz * b{1}.xyxy + a{0}.yyww * b{1}.zwzw" if packed else "a{0} * b{1}"
+    lines += [f"s{m}_{n} += {product.format(m, n)};" for m in span for n in span]
+    lines.append("} while (++k < END);")
+    for n in span:
+        lines += finish.stores(f"c{n}", {f"s{m}_{n}": f"(matrix * ROWS + r{m})" for m in span})
+    return "\n".join([*lines, "}"])

@@ -1,0 +1,42 @@
+"""Tile and workgroup sizes, by class of device. The fragment tier does not tile."""
+
+from __future__ import annotations
+
+import attrs
+
+
+@attrs.frozen
+class Tuning:
+    group: int
+    """Invocations in a workgroup of a kernel that makes one texel each."""
+    tiled_group: int
+    """Invocations in a workgroup of a kernel that makes a tile each."""
+    product_rows: int
+    """Pixels in a tile of a convolution, or rows in one of a matrix product."""
+    product_columns: tuple[int, ...]
+    """Choices for the texels of filters in such a tile, best first."""
+    block_side: int
+    """A tile of a product in the 2×2 layout is this many texels on a side."""
+    depthwise_run: int
+    """Neighbouring pixels in a tile of a depthwise convolution."""
+
+
+UNTILED = Tuning(1, 1, 1, (1,), 1, 1)
+
+DEVICE_CLASSES = {
+    # llvmpipe runs eight invocations as the lanes of one vector, and each fetch is a function call
+    # that costs as much as twenty multiply-adds. Tiles are as large as compile time allows.
+    "software": Tuning(64, 8, 8, (4, 3, 2, 1), 4, 8),
+    # Not measured: small enough to keep every accumulator in a register.
+    "gpu": Tuning(128, 64, 4, (2, 1), 2, 2),
+}
+
+MOST_STEPS = 4096
+"""The longest loop in one pass. llvmpipe silently ends an invocation's loops after 65,535
+iterations in all, a fragment may run four such loops, and other drivers have watchdogs."""
+
+_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
+
+
+def class_of(renderer: str) -> str:
+    return "software" if any(name in renderer.lower() for name in _SOFTWARE) else "gpu"
