@@ -12,40 +12,13 @@ from .dtypes import Array
 from .errors import Error, listing, suggest
 from .executor.observer import Observer
 from .executor.run import Run
-from .feeds import describe_feed
 from .formats import ModelFile, PathLike, Signature, TensorInfo, read_model
 from .graph.graph import Graph, split_tensor_name
-from .graph.node import Node
-from .graph.order import topological_order
+from .guessing import guess_signature
 from .limits import Limits
 from .planner.settings import Placement
 from .plugins.registry import installed
 from .session import Session
-
-
-def guess_signature(graph: Graph) -> Signature:
-    """Take as outputs the tensors that nothing reads, and as inputs the placeholders they need."""
-
-    def is_output(node: Node) -> bool:
-        op_def = node.op_def
-        changes_state = op_def is not None and op_def.stateful and not op_def.is_function
-        gives_ref = op_def is not None and any(arg.is_ref for arg in op_def.outputs)
-        is_read = any(edge.dst is not graph.sink for edge in node.out_edges)
-        return bool(node.num_inputs and node.num_outputs != 0) and not (
-            is_read or gives_ref or changes_state
-        )
-
-    ends = [node for node in graph.op_nodes() if is_output(node)]
-    needed = set(topological_order(ends)) if ends else set(graph.op_nodes())
-    starts = [
-        node
-        for node in graph.op_nodes()
-        if node in needed and not node.num_inputs and node.op_def and node.op_def.feed_shape
-    ]
-    return Signature(
-        {node.name: describe_feed(f"{node.name}:0", (node, 0)) for node in starts},
-        {node.name: TensorInfo(f"{node.name}:0", node.output_dtype()) for node in ends},
-    )
 
 
 class Model:
