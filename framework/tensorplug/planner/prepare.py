@@ -20,7 +20,10 @@ _ORDINARY = NodeHandler()
 def handler_for(node_class: NodeClass | str) -> NodeHandler:
     handler = installed().handlers.get(node_class)
     if handler is None and node_class is not NodeClass.OTHER:
-        raise Error(f"No plugin handles the node class {node_class}. Install one that does.")
+        raise Error(
+            f"No plugin handles the node class {node_class}. Install one that does."
+            + installed().why_missing("handlers", node_class)
+        )
     return handler or _ORDINARY
 
 
@@ -61,7 +64,15 @@ def prepare(body: Graph, settings: Settings) -> None:
         passes = sorted(installed().passes.items(), key=lambda item: (item[1].order, item[0]))
         for name, definition in passes:
             revision = body.revision
-            definition.rewrite(body)
+            try:
+                definition.rewrite(body)
+            except Error:
+                raise
+            except Exception as error:
+                problem = f"{type(error).__name__}: {error}"
+                raise Error(
+                    f"The pass '{name}' failed with {problem}. optimize=False runs without passes."
+                ) from error
             if body.revision != revision:
                 prune(body, find_senders(body))
                 if "validate" in settings.debug:
@@ -85,4 +96,5 @@ def _refuse(nodes: list[Node]) -> None:
     raise Error(
         f"No installed plugin provides these ops: {named}. Install one that does, "
         "or cut them off: feed their outputs, or fetch an earlier tensor."
+        + installed().why_missing("ops", *by_op)
     )

@@ -54,14 +54,18 @@ def _transfer_maker(op: str, type_attr: str) -> Any:
 
 
 def _sender(op: str) -> NodeHandler:
-    return NodeHandler(
-        flow=Flow.SEND, effect=_send, channel=_channel, make=_transfer_maker(op, "T")
-    )
+    make = _transfer_maker(op, "T")
+    return NodeHandler(flow=Flow.SEND, effect=_send, forwards=True, channel=_channel, make=make)
 
 
 def _receiver(op: str) -> NodeHandler:
-    make = _transfer_maker(op, "tensor_type")
-    return NodeHandler(flow=Flow.RECEIVE, effect=lambda _, sent: sent, channel=_channel, make=make)
+    return NodeHandler(
+        flow=Flow.RECEIVE,
+        effect=lambda _, sent: sent,
+        forwards=True,
+        channel=_channel,
+        make=_transfer_maker(op, "tensor_type"),
+    )
 
 
 _BY_LOWERING = NodeHandler()

@@ -149,7 +149,7 @@ def gather(
     array = _array(run, handle, dtype)
     array.element_shape = merged(array.element_shape, element_shape)
     picked = [array.read(index) for index in integers(run, indices, "indices")]
-    return stacked(run, picked, array.element_dtype, array.element_shape)
+    return stacked(run, picked, array.element_dtype, element_shape)
 
 
 @_method("Scatter", ["indices: int32", "value", _FLOW_IN], [_FLOW_OUT])

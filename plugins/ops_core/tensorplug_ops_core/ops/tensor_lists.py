@@ -52,6 +52,10 @@ class TensorList(tp.Opaque):
             raise tp.Error(f"index {index} is not in a list of {self.items.length} elements.")
         return index
 
+    def check_room(self, index: int) -> None:
+        if 0 <= self.capacity <= index:
+            raise tp.Error(f"the list holds at most {self.capacity} elements.")
+
     def read(self, run: tp.Run, index: int, hint: Handle) -> Handle:
         element = self.items[self.check_index(index)]
         if element is not None:
@@ -165,20 +169,18 @@ def set_item(
     resize_if_index_out_of_bounds: bool = False,
 ) -> TensorList:
     held, position = _list(run, handle), integer(run, index, "index")
-    if resize_if_index_out_of_bounds and position > held.items.length:
-        held = _resized(held, position)
-    if not (resize_if_index_out_of_bounds and position == held.items.length):
-        held.check_index(position)
-    count = max(held.items.length, position + 1)
-    return held.holding(held.items.changed(position, held.admit(run, item), count))
+    if resize_if_index_out_of_bounds and position >= held.items.length:
+        held.check_room(position)
+        held = _resized(held, position + 1)
+    held.check_index(position)
+    return held.holding(held.items.changed(position, held.admit(run, item), held.items.length))
 
 
 @runtime_op("TensorListPushBack", inputs=[_LIST, _TENSOR], outputs=[_RESULT], stateful=False)
 def push_back(run: tp.Run, handle: Handle, item: Handle) -> TensorList:
     held = _list(run, handle)
     count = held.items.length
-    if 0 <= held.capacity <= count:
-        raise tp.Error(f"the list is full: it holds at most {held.capacity} elements.")
+    held.check_room(count)
     return held.holding(held.items.changed(count, held.admit(run, item), count + 1))
 
 
@@ -195,7 +197,9 @@ def pop_back(
     last = held.items.length - 1
     if last < 0:
         raise tp.Error("the list is empty.")
-    element = held.read(run, last, shape)
+    element = held.items[last]
+    if element is None:
+        element = blank(merged(held.element_shape, _shape(run, shape)), held.element_dtype)
     return held.holding(held.items.changed(last, None, last)), element
 
 
@@ -283,22 +287,23 @@ def scatter(
 def _concat(
     run: tp.Run, held: TensorList, hint: Shape | None, leading: Sequence[int]
 ) -> tuple[Handle, tp.Array]:
-    shape, items = merged(held.element_shape, hint), held.items.to_list()
-    if shape is not None and not shape:
+    known = merged(held.element_shape, hint)
+    if known is not None and not known:
         raise tp.Error("cannot concatenate scalars. Stack them instead.")
-    first, row = (None, None) if shape is None else (shape[0], Shape(shape[1:]))
-    if not is_complete(row):
-        found = {item.shape for item in items if item is not None and item.shape}
-        for one in found:
-            row = merged(row, one[1:])
-        if first is None and len(found) == 1:
-            first = found.pop()[0]
+    items = held.items.to_list()
+    first, row = (known[0], Shape(known[1:])) if known else (None, None)
+    shapes = {item.shape for item in items if item is not None and item.shape}
+    for shape in shapes:
+        merged(known, shape)
+    if len(shapes) == 1:
+        first = next(iter(shapes))[0]
+    if shapes:
+        row = Shape(shapes.pop()[1:])
     for position, item in enumerate(items):
         if item is None:
-            count = leading[position] if first is None and position < len(leading) else first
-            items[position] = blank(
-                row if row is None else Shape((count, *row)), held.element_dtype
-            )
+            count = leading[position] if position < len(leading) else first
+            wanted = None if row is None else Shape((count, *row))
+            items[position] = blank(wanted, held.element_dtype)
     return concatenated(run, items, held.element_dtype, row)
 
 
