@@ -95,6 +95,17 @@ def test_attributes_are_read_in_old_and_new_spellings(tmp_path):
     assert list(attrs.values()) == ["SAME", [1, 2], "NHWC", "int32", -np.inf, 7]
 
 
+def test_a_fused_convolution_may_have_more_arguments_than_types(tmp_path):
+    steps = {"list": {"s": [json_string(step)["s"] for step in ("BiasAdd", "Prelu")]}}
+    attrs = {"TArgs": {"list": {"type": ["DT_FLOAT"]}}, "num_host_args": {"i": "0"}}
+    attrs |= {"num_args": {"i": "2"}, "fused_ops": steps, "padding": json_string("SAME")}
+    values = {"x": [[[[2]]]], "filter": [[[[-3]]]], "bias": [1], "alpha": [0.5]}
+    fused = json_node("y", "_FusedConv2D", *values, strides={"list": {"i": [1] * 4}}, **attrs)
+    weights = [weight(name, value) for name, value in values.items()]
+    path = write_tfjs(tmp_path, [*map(json_constant, values), fused], weights)
+    assert tp.load(path).run()["y"].item() == (2 * -3 + 1) * 0.5
+
+
 def test_weights_may_belong_to_a_function(tmp_path):
     function = {
         "signature": {"name": "f", "outputArg": [{"name": "out", "type": "DT_FLOAT"}]},
@@ -161,4 +172,4 @@ def test_a_terabyte_weight_is_refused(tmp_path):
 def test_broken_json_is_named(tmp_path, text, message):
     (tmp_path / "model.json").write_text(text)
     with pytest.raises(tp.Error, match=f"model.json.*{message}"):
-        tp.load(tmp_path)
+        tp.load(tmp_path / "model.json")

@@ -77,6 +77,16 @@ def test_constants_keep_their_type_and_values(tmp_path, suffix, dtype):
     assert path.stat().st_size < 2000
 
 
+def test_a_large_weight_inside_a_function_is_read_back(tmp_path):
+    weights = np.arange(1 << 19, dtype=np.float32)
+    body, outputs = [tp.NodeDef("w", "Const", attrs={"value": weights})], (tp.Arg("w", "float32"),)
+    graph = tp.Graph(
+        tp.FunctionLibrary([tp.FunctionDef("f", (), outputs, body, {"w": "w:output:0"})])
+    )
+    [node] = round_trip(graph, tmp_path / "graph.pb").library["f"].nodes
+    np.testing.assert_array_equal(node.attrs["value"], weights, strict=True)
+
+
 def test_fields_and_types_from_a_newer_tensorflow_are_kept(tmp_path):
     newer_type = field(5, field(1, b"T") + field(2, field(6, 77)))
     node = field(1, b"n") + field(2, b"Novel") + newer_type + field(40, b"of the node")

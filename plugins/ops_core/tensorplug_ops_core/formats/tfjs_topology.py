@@ -102,6 +102,9 @@ class Topology:
         except tp.Error as error:
             raise tp.NodeError(op, name, str(error)) from None
         inputs = [text(tensor) for tensor in spec.get("input") or ()]
+        # The converter fuses a Prelu by adding an input, and may leave the list of types short.
+        if op == "_FusedConv2D" and len(attributes.get("TArgs", ())) != attributes.get("num_args"):
+            attributes.pop("TArgs", None)
         return tp.NodeDef(name, op, inputs, attributes, text(spec.get("device", "")))
 
     def _value(self, spec: Any, depth: int) -> Any:
