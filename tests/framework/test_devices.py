@@ -78,5 +78,5 @@ def test_a_device_that_is_not_listed_is_an_error_only_when_devices_are():
     graph = tp.Graph()
     graph.add_node("one", "Const", attrs={"value": np.float32(1)}, device="/device:TPU:3")
     assert tp.Session(graph).run("one") == 1
-    with pytest.raises(tp.Error, match="'one'.*'/device:TPU:3'.*devices="):
+    with pytest.raises(tp.Error, match=r"'one'.*'/device:TPU:3'.*devices="):
         tp.Session(graph, devices={"/cpu:0": "cpu"}).run("one")

@@ -62,7 +62,7 @@ def test_a_node_knows_its_edges_and_neighbours(graph):
     assert (edge.src, edge.src_output, edge.dst, edge.dst_input) == (x, 0, total, 1)
     assert edge in x.out_edges and graph.find_edge_id(edge.id) is edge
     for index in (1, -1):
-        with pytest.raises(tp.Error, match=f"'neg'.*no edge into input {index}"):
+        with pytest.raises(tp.Error, match=rf"'neg'.*no edge into input {index}"):
             neg.input_edge(index)
 
 
@@ -86,7 +86,7 @@ def test_attributes_change_only_through_set_attr():
     assert node.attrs["dtype"] == "float32" and not node.attrs["value"].any()
     with pytest.raises(TypeError):
         node.attrs["dtype"] = "int32"
-    with pytest.raises(tp.Error, match="'c'.*attribute 'dtype'"):
+    with pytest.raises(tp.Error, match=r"'c'.*attribute 'dtype'"):
         node.set_attr("dtype", "float31")
 
 
@@ -179,10 +179,10 @@ def test_validate_finds_a_missing_input_and_a_cycle(graph):
     neg, total = nodes_of(graph, "neg sum")
     graph.validate()
     graph.update_edge(total, 0, neg, 0)
-    with pytest.raises(tp.Error, match="cycle.*'neg'"):
+    with pytest.raises(tp.Error, match=r"cycle.*'neg'"):
         graph.validate()
     graph.remove_edge(total.input_edge(0))
-    with pytest.raises(tp.Error, match="'sum'.*input 0"):
+    with pytest.raises(tp.Error, match=r"'sum'.*input 0"):
         graph.validate()
 
 

@@ -55,9 +55,9 @@ def test_switch_feeds_one_output_and_merge_says_which_input_was_live(b, session)
     b.Merge(b.Neg("fork:0"), b.Square("fork:1"), name="join")
     for p, expected in [(True, [9, 1]), (False, [-3, 0]), (True, [9, 1])]:
         assert session.run(["join:0", "join:1"], {"x": 3, "p": p}) == expected
-    with pytest.raises(tp.Error, match=f"'fork:0'.*{UNTAKEN}"):
+    with pytest.raises(tp.Error, match=rf"'fork:0'.*{UNTAKEN}"):
         session.run("fork:0", {"x": 3, "p": True})
-    with pytest.raises(tp.Error, match="'fork'.*must be a scalar"):
+    with pytest.raises(tp.Error, match=r"'fork'.*must be a scalar"):
         session.run("join", {"x": 3, "p": [True, False]})
 
 
@@ -130,7 +130,7 @@ def test_a_chain_far_longer_than_pythons_stack_loads_and_runs(tmp_path):
 def test_recv_gets_what_send_sent_dead_or_alive(b, session, kind):
     channel = {"tensor_name": "t", "send_device": "a", "recv_device": "b"}
     b.graph.add_node("recv", f"_{kind}Recv", attrs=channel)
-    with pytest.raises(tp.Error, match="'recv'.*one node to send on its channel, and 0 do"):
+    with pytest.raises(tp.Error, match=r"'recv'.*one node to send on its channel, and 0 do"):
         session.run("recv")
     b.graph.add_node("send", f"_{kind}Send", ["fork:1"], channel)
     assert session.run("recv", {"x": 3, "p": True}) == 3
@@ -141,7 +141,7 @@ def test_recv_gets_what_send_sent_dead_or_alive(b, session, kind):
 def test_a_recv_that_its_own_send_waits_for_is_an_error(b, session):
     b.graph.add_node("recv", "_Recv", attrs={"tensor_name": "t"})
     b.graph.add_node("send", "_Send", ["recv"], {"tensor_name": "t"})
-    with pytest.raises(tp.Error, match="cycle.*'recv'"):
+    with pytest.raises(tp.Error, match=r"cycle.*'recv'"):
         session.run("recv")
 
 

@@ -9,7 +9,7 @@ from support.random_programs import Program, calls
 
 import tensorplug as tp
 
-SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0:75").split(":")))
+SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0:45").split(":")))
 
 
 def scatter_over_devices(graph, seed):

@@ -26,7 +26,7 @@ def call(name, callee, *inputs, results=1):
 
 
 def counting(*, carried="", returns=(), nodes=()):
-    """Return "more" and "step": a loop that counts `i` up to `n`, and carries what else is asked."""
+    """Return "more" and "step": a loop that counts `i` up to `n`, and may carry more."""
     inputs = f"i: int32, n: int32,{carried}"
     return [
         function("more", inputs, ["less:z:0"], node("less", "Less", "i", "n")),

@@ -61,24 +61,29 @@ def unsupported_nodes(body: Graph) -> list[Node]:
 def prepare(body: Graph, settings: Settings) -> None:
     """Make a pruned body ready to schedule."""
     if settings.optimize:
-        passes = sorted(installed().passes.items(), key=lambda item: (item[1].order, item[0]))
-        for name, definition in passes:
-            revision = body.revision
-            try:
-                definition.rewrite(body)
-            except Error:
-                raise
-            except Exception as error:
-                problem = f"{type(error).__name__}: {error}"
-                raise Error(
-                    f"The pass '{name}' failed with {problem}. optimize=False runs without passes."
-                ) from error
-            if body.revision != revision:
-                prune(body, find_senders(body))
-                if "validate" in settings.debug:
-                    _validate(body, name)
+        apply_passes(body, validate="validate" in settings.debug)
     if any(node.op_def is None for node in body.nodes()):
         _refuse(unsupported_nodes(body))
+
+
+def apply_passes(body: Graph, validate: bool = False) -> None:
+    """Rewrite a pruned body as the installed passes do before a run, and prune after each."""
+    passes = sorted(installed().passes.items(), key=lambda item: (item[1].order, item[0]))
+    for name, definition in passes:
+        revision = body.revision
+        try:
+            definition.rewrite(body)
+        except Error:
+            raise
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"
+            raise Error(
+                f"The pass '{name}' failed with {problem}. optimize=False runs without passes."
+            ) from error
+        if body.revision != revision:
+            prune(body, find_senders(body))
+            if validate:
+                _validate(body, name)
 
 
 def _validate(body: Graph, after: str) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from ..elements import (
 )
 from ..versions import Version
 
+F = TypeVar("F", bound=Callable[..., Any])
 _LIST, _RESULT = "input_handle: variant", "output_handle: variant"
 _TENSOR, _SHAPE = "tensor: element_dtype", "element_shape: shape_type"
 
@@ -70,6 +71,10 @@ class TensorList(tp.Opaque):
         return self.holding(Version([x if x is None else blank(x.shape, x.dtype) for x in items]))
 
 
+def _list_op(name: str, inputs: list[str], outputs: list[str]) -> Callable[[F], F]:
+    return runtime_op(name, inputs=inputs, outputs=outputs, stateful=False)
+
+
 def _list(run: tp.Run, handle: Handle, dtype: DType | None = None) -> TensorList:
     held = run.to_host(handle)
     if not isinstance(held, TensorList):
@@ -93,60 +98,42 @@ def _listed(run: tp.Run, items: list[Handle], tensor: Handle, element_shape: Han
     return TensorList(Version(items), tensor.dtype, shape)
 
 
-@runtime_op(
-    "EmptyTensorList",
-    inputs=[_SHAPE, "max_num_elements: int32"],
-    outputs=["handle: variant"],
-    stateful=False,
-)
+@_list_op("EmptyTensorList", [_SHAPE, "max_num_elements: int32"], ["handle: variant"])
 def empty(run: tp.Run, shape: Handle, most: Handle, *, element_dtype: DType) -> TensorList:
     capacity = integer(run, most, "max_num_elements")
     return TensorList(Version([]), as_dtype(element_dtype), _shape(run, shape), capacity)
 
 
-@runtime_op(
-    "TensorListReserve",
-    inputs=[_SHAPE, "num_elements: int32"],
-    outputs=["handle: variant"],
-    stateful=False,
-)
+@_list_op("TensorListReserve", [_SHAPE, "num_elements: int32"], ["handle: variant"])
 def reserve(run: tp.Run, shape: Handle, count: Handle, *, element_dtype: DType) -> TensorList:
     items: list[Handle] = [None] * checked_length(integer(run, count, "num_elements"))
     return TensorList(Version(items), as_dtype(element_dtype), _shape(run, shape))
 
 
-@runtime_op("TensorListFromTensor", inputs=[_TENSOR, _SHAPE], outputs=[_RESULT], stateful=False)
+@_list_op("TensorListFromTensor", [_TENSOR, _SHAPE], [_RESULT])
 def from_tensor(run: tp.Run, tensor: Handle, shape: Handle) -> TensorList:
     return _listed(run, unstacked(run, tensor), tensor, shape)
 
 
-@runtime_op(
-    "TensorListSplit",
-    inputs=[_TENSOR, _SHAPE, "lengths: int64"],
-    outputs=[_RESULT],
-    stateful=False,
-)
+@_list_op("TensorListSplit", [_TENSOR, _SHAPE, "lengths: int64"], [_RESULT])
 def from_pieces(run: tp.Run, tensor: Handle, shape: Handle, lengths: Handle) -> TensorList:
     return _listed(run, split(run, tensor, integers(run, lengths, "lengths")), tensor, shape)
 
 
-@runtime_op("TensorListLength", inputs=[_LIST], outputs=["length: int32"], stateful=False)
+@_list_op("TensorListLength", [_LIST], ["length: int32"])
 def length(run: tp.Run, handle: Handle) -> tp.Array:
     return np.array(_list(run, handle).items.length, np.int32)
 
 
-@runtime_op("TensorListElementShape", inputs=[_LIST], outputs=[_SHAPE], stateful=False)
+@_list_op("TensorListElementShape", [_LIST], [_SHAPE])
 def element_shape(run: tp.Run, handle: Handle, *, shape_type: DType) -> tp.Array:
     shape = _list(run, handle).element_shape
     sizes = -1 if shape is None else [-1 if size is None else size for size in shape]
     return np.array(sizes, as_dtype(shape_type))
 
 
-@runtime_op(
-    "TensorListGetItem",
-    inputs=[_LIST, "index: int32", "element_shape: Tshape"],
-    outputs=["item: element_dtype"],
-    stateful=False,
+@_list_op(
+    "TensorListGetItem", [_LIST, "index: int32", "element_shape: Tshape"], ["item: element_dtype"]
 )
 def get_item(
     run: tp.Run, handle: Handle, index: Handle, shape: Handle, *, element_dtype: DType
@@ -154,12 +141,7 @@ def get_item(
     return _list(run, handle, element_dtype).read(run, integer(run, index, "index"), shape)
 
 
-@runtime_op(
-    "TensorListSetItem",
-    inputs=[_LIST, "index: int32", "item: element_dtype"],
-    outputs=[_RESULT],
-    stateful=False,
-)
+@_list_op("TensorListSetItem", [_LIST, "index: int32", "item: element_dtype"], [_RESULT])
 def set_item(
     run: tp.Run,
     handle: Handle,
@@ -176,7 +158,7 @@ def set_item(
     return held.holding(held.items.changed(position, held.admit(run, item), held.items.length))
 
 
-@runtime_op("TensorListPushBack", inputs=[_LIST, _TENSOR], outputs=[_RESULT], stateful=False)
+@_list_op("TensorListPushBack", [_LIST, _TENSOR], [_RESULT])
 def push_back(run: tp.Run, handle: Handle, item: Handle) -> TensorList:
     held = _list(run, handle)
     count = held.items.length
@@ -184,12 +166,7 @@ def push_back(run: tp.Run, handle: Handle, item: Handle) -> TensorList:
     return held.holding(held.items.changed(count, held.admit(run, item), count + 1))
 
 
-@runtime_op(
-    "TensorListPopBack",
-    inputs=[_LIST, "element_shape: int32"],
-    outputs=[_RESULT, _TENSOR],
-    stateful=False,
-)
+@_list_op("TensorListPopBack", [_LIST, "element_shape: int32"], [_RESULT, _TENSOR])
 def pop_back(
     run: tp.Run, handle: Handle, shape: Handle, *, element_dtype: DType
 ) -> tuple[TensorList, Handle]:
@@ -211,14 +188,12 @@ def _resized(held: TensorList, count: int) -> TensorList:
     return held.holding(Version(items + [None] * (count - len(items))))
 
 
-@runtime_op("TensorListResize", inputs=[_LIST, "size: int32"], outputs=[_RESULT], stateful=False)
+@_list_op("TensorListResize", [_LIST, "size: int32"], [_RESULT])
 def resize(run: tp.Run, handle: Handle, size: Handle) -> TensorList:
     return _resized(_list(run, handle), integer(run, size, "size"))
 
 
-@runtime_op(
-    "TensorListStack", inputs=[_LIST, "element_shape: int32"], outputs=[_TENSOR], stateful=False
-)
+@_list_op("TensorListStack", [_LIST, "element_shape: int32"], [_TENSOR])
 def stack(
     run: tp.Run, handle: Handle, shape: Handle, *, element_dtype: DType, num_elements: int = -1
 ) -> Handle:
@@ -229,11 +204,8 @@ def stack(
     return stacked(run, held.items.to_list(), held.element_dtype, known)
 
 
-@runtime_op(
-    "TensorListGather",
-    inputs=[_LIST, "indices: int32", "element_shape: int32"],
-    outputs=["values: element_dtype"],
-    stateful=False,
+@_list_op(
+    "TensorListGather", [_LIST, "indices: int32", "element_shape: int32"], ["values: element_dtype"]
 )
 def gather(
     run: tp.Run, handle: Handle, indices: Handle, shape: Handle, *, element_dtype: DType
@@ -243,12 +215,7 @@ def gather(
     return stacked(run, picked, held.element_dtype, merged(held.element_shape, _shape(run, shape)))
 
 
-@runtime_op(
-    "TensorListScatterIntoExistingList",
-    inputs=[_LIST, _TENSOR, "indices: int32"],
-    outputs=[_RESULT],
-    stateful=False,
-)
+@_list_op("TensorListScatterIntoExistingList", [_LIST, _TENSOR, "indices: int32"], [_RESULT])
 def scatter_into(run: tp.Run, handle: Handle, tensor: Handle, indices: Handle) -> TensorList:
     held, positions = _list(run, handle), integers(run, indices, "indices")
     rows = unstacked(run, tensor)
@@ -265,13 +232,8 @@ def scatter_into(run: tp.Run, handle: Handle, tensor: Handle, indices: Handle) -
 _SCATTERED = [_TENSOR, "indices: int32", _SHAPE]
 
 
-@runtime_op("TensorListScatter", inputs=_SCATTERED, outputs=[_RESULT], stateful=False)
-@runtime_op(
-    "TensorListScatterV2",
-    inputs=[*_SCATTERED, "num_elements: int32"],
-    outputs=[_RESULT],
-    stateful=False,
-)
+@_list_op("TensorListScatter", _SCATTERED, [_RESULT])
+@_list_op("TensorListScatterV2", [*_SCATTERED, "num_elements: int32"], [_RESULT])
 def scatter(
     run: tp.Run, tensor: Handle, indices: Handle, shape: Handle, size: Handle = None
 ) -> TensorList:
@@ -307,19 +269,14 @@ def _concat(
     return concatenated(run, items, held.element_dtype, row)
 
 
-@runtime_op("TensorListConcat", inputs=[_LIST], outputs=[_TENSOR, "lengths: int64"], stateful=False)
+@_list_op("TensorListConcat", [_LIST], [_TENSOR, "lengths: int64"])
 def concat(
     run: tp.Run, handle: Handle, *, element_dtype: DType, element_shape: Shape | None = None
 ) -> tuple[Handle, tp.Array]:
     return _concat(run, _list(run, handle, element_dtype), element_shape, ())
 
 
-@runtime_op(
-    "TensorListConcatV2",
-    inputs=[_LIST, _SHAPE, "leading_dims: int64"],
-    outputs=[_TENSOR, "lengths: int64"],
-    stateful=False,
-)
+@_list_op("TensorListConcatV2", [_LIST, _SHAPE, "leading_dims: int64"], [_TENSOR, "lengths: int64"])
 def concat_v2(
     run: tp.Run, handle: Handle, shape: Handle, leading: Handle, *, element_dtype: DType
 ) -> tuple[Handle, tp.Array]:
@@ -327,12 +284,7 @@ def concat_v2(
     return _concat(run, _list(run, handle, element_dtype), _shape(run, shape), lengths)
 
 
-@runtime_op(
-    "TensorListConcatLists",
-    inputs=["input_a: variant", "input_b: variant"],
-    outputs=["output: variant"],
-    stateful=False,
-)
+@_list_op("TensorListConcatLists", ["input_a: variant", "input_b: variant"], ["output: variant"])
 def concat_lists(run: tp.Run, a: Handle, b: Handle, *, element_dtype: DType) -> TensorList:
     first, second = _list(run, a, element_dtype), _list(run, b, element_dtype)
     merged(first.element_shape, second.element_shape)
