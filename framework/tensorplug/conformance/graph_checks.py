@@ -104,7 +104,7 @@ class _References(Backend):
 
 
 def _check_own_kernel(op: str, cases: Sequence[Case], backend: Backend) -> Status:
-    """Recorded cases are small. Try a kernel for a whole op on other sizes, against the lowering."""
+    """Recorded cases are small. Try an op's own kernel on other sizes, against its lowering."""
     if op not in installed().ops:
         raise Mismatch(f"a kernel is registered for '{op}', which is no primitive and no known op.")
     usable = [case for case in cases if case.steps[0].feeds and not case.steps[0].fails_at]

@@ -99,6 +99,8 @@ def _round_trip(backend: Backend, layout: Layout, arrays: Arrays) -> None:
 def _through_buffer(backend: Backend, layout: Layout, arrays: Arrays) -> None:
     """Go as a feed and a fetch do: key, buffer, key."""
     (values,) = arrays
+    if not (backend.host_memory or (values.size and backend.supports(values.dtype))):
+        return _round_trip(backend, layout, arrays)  # it is stored, but never becomes a buffer
     with backend.running():
         key = DataId()
         backend.write(key, layout(values))

@@ -1,0 +1,22 @@
+"""`tensorplug new-plugin`: start a plugin."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+
+from ..plugins.scaffold import TEMPLATES, write_plugin
+
+
+@click.command("new-plugin")
+@click.argument("name")
+@click.option("--kind", type=click.Choice(list(TEMPLATES)), default="backend", show_default=True)
+@click.option("--into", type=click.Path(path_type=Path), help="The folder. [default: ./NAME]")
+def command(name: str, kind: str, into: Path | None) -> None:
+    """Write an installable package with a working backend or op, and its tests."""
+    folder = into or Path(name)
+    for path in write_plugin(name, kind, folder):
+        click.echo(path)
+    click.echo(f"\nNext:\n  cd {shlex.quote(str(folder))}\n  pip install -e '.[test]'\n  pytest")
