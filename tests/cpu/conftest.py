@@ -16,7 +16,7 @@ def backend(request):
     return tp.get_backend(
         "cpu",
         jit="force" if request.param == "jit" else False,
-        threads=3 if request.param == "jit" else 1,
+        threads=3,
     )
 
 

@@ -51,6 +51,13 @@ def test_resize_clamps_its_indices(agrees, rng, axis, taps):
     agrees("resize", normal(rng, 2, 30, 31, 3), indices, normal(rng, 45, taps), axis=axis)
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("count", [(), (30, 20)], ids=str)
+def test_gather_clamps_its_indices(agrees, rng, axis, count):
+    indices = np.asarray(rng.integers(-3, 35, count, np.int32))
+    agrees("gather", normal(rng, 9, 30, 3), indices, axis=axis, batch_dims=0, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("op", ["sum", "max", "min", "prod"])
 @pytest.mark.parametrize(
     "shape", [(2, 49, 100), (3000, 3, 1), (5, 1, 7), (3, 2001, 1), (1, 1500, 3)]

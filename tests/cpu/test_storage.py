@@ -82,7 +82,7 @@ def test_jit_without_its_extra_is_an_error_only_if_asked_for(monkeypatch):
         tp.get_backend("cpu", jit="force")
 
 
-def test_threads_holds_blas_during_a_run_and_no_longer():
+def test_blas_is_held_to_one_thread_during_a_run_and_no_longer():
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
 
@@ -93,6 +93,6 @@ def test_threads_holds_blas_during_a_run_and_no_longer():
     b, watcher = Builder(), Watcher()
     y = b.MatMul(b.feed("x"), "x")
     with threadpool_limits(2, "blas"):
-        session = tp.Session(b.graph, tp.get_backend("cpu", threads=1, jit=False))
+        session = tp.Session(b.graph, tp.get_backend("cpu", jit=False))
         session.run(y, {"x": np.eye(3)}, observer=watcher)
         assert (watcher.seen, blas_threads()) == ({1}, {2})

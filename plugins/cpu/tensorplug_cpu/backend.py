@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,6 @@ import tensorplug as tp
 from . import blas, buffers
 from .options import Options
 from .warmup import warmup
-
-_NOTHING = nullcontext()
 
 
 class ComplexParts(NamedTuple):
@@ -69,7 +67,7 @@ class CpuBackend(tp.Backend):
         if options.jit:
             warmup.prepare_run(options.threads, is_first=not self._has_run)
             self._has_run = True
-        return blas.at_most(options.threads) if options.limits_blas else _NOTHING
+        return blas.single_threaded
 
     def close(self) -> None:
         buffers.release()

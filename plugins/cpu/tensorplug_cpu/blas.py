@@ -1,54 +1,80 @@
-"""Holding BLAS to a number of threads while runs are in progress."""
+"""Holding BLAS to one thread while runs are in progress. Kernels share out work themselves.
+
+OpenBLAS's own threads spin for a tenth of a second after each product, on the cores that ours
+need, and a fork while they are at work never returns.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+
+_SETTINGS = (
+    "scipy_openblas_{}_num_threads64_",
+    "scipy_openblas_{}_num_threads",
+    "openblas_{}_num_threads64_",
+    "openblas_{}_num_threads",
+    "flexiblas_{}_num_threads",
+    "bli_thread_{}_num_threads",
+)
+_SYMBOLS = (
+    *[(name.format("get"), name.format("set")) for name in _SETTINGS],
+    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+)
 
 
-class _Limit:
-    """BLAS has one setting for the whole process. Of runs that overlap, the strictest decides."""
+def _library_paths() -> Iterator[str]:
+    # Except on Windows, a symbol is also sought in what a library links to: here, numpy's BLAS.
+    yield np._core._multiarray_umath.__file__  # type: ignore[attr-defined]
+    from threadpoolctl import threadpool_info
+
+    yield from (pool["filepath"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+
+@cache
+def _setting() -> tuple[Callable[[], int], Callable[[int], object]]:
+    """Return the getter and the setter. threadpoolctl's own setter obeys only one thread."""
+    for path in _library_paths():
+        library = ctypes.PyDLL(path)  # its calls keep the GIL, so no fork can split one
+        for get, set in _SYMBOLS:
+            if hasattr(library, get) and hasattr(library, set):
+                return library[get], library[set]
+    return lambda: 1, lambda threads: None
+
+
+class _SingleThreaded:
+    """BLAS has one setting for the whole process, so the last run to end restores it."""
 
     def __init__(self) -> None:
-        self._libraries: list[Any] | None = None
-        self._original: list[int] = []
-        self._wanted: list[int] = []
-        self._lock = threading.Lock()
+        self._runs, self._before = 0, 1
+        self._lock = threading.RLock()
 
-    @contextmanager
-    def at_most(self, threads: int) -> Iterator[None]:
-        wanted = self._wanted
+    def __enter__(self) -> None:
+        get, set = _setting()
         with self._lock:
-            if self._libraries is None:
-                from threadpoolctl import ThreadpoolController
+            if (threads := get()) > 1:
+                self._before = threads
+                set(1)
+            self._runs += 1
 
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if not wanted:
-                self._original = [library.get_num_threads() for library in self._libraries]
-            wanted.append(threads)
-            self._apply()
-        try:
-            yield
-        finally:
-            with self._lock:
-                wanted.remove(threads)
-                self._apply()
-
-    def _apply(self) -> None:
-        for library, original in zip(self._libraries or (), self._original, strict=False):
-            library.set_num_threads(min(self._wanted, default=original))
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs = max(self._runs - 1, 0)
+            if self._before > 1 and not self._runs:
+                _setting()[1](self._before)
+                self._before = 1
 
     def forget_runs(self) -> None:
         """The threads that were running do not exist in a forked child."""
-        was_limited, self._wanted, self._lock = bool(self._wanted), [], threading.Lock()
-        if was_limited:
-            self._apply()
+        self._runs, self._lock = 0, threading.RLock()
+        self.__exit__()
 
 
-_limit = _Limit()
-at_most = _limit.at_most
+single_threaded = _SingleThreaded()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.forget_runs)
+    os.register_at_fork(after_in_child=single_threaded.forget_runs)

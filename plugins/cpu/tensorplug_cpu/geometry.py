@@ -48,6 +48,14 @@ class Windows(NamedTuple):
         return padded_shape(self.image, self.image_pads)
 
     @property
+    def steps(self) -> tuple[int, ...]:
+        """Bytes of the padded image along (image, row, column, window row, window column, channel)."""
+        _, height, width, channels = self.padded
+        pixel, line = 4 * channels, 4 * channels * width
+        (down, across), (below, beside) = self.strides, self.dilations
+        return height * line, down * line, across * pixel, below * line, beside * pixel, 4
+
+    @property
     def is_pointwise(self) -> bool:
         return self.size == self.strides == (1, 1) and self.image[:3] == self.result[:3]
 

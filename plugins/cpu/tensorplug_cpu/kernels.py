@@ -13,7 +13,7 @@ from .buffers import FLOAT
 from .plain import channelwise, elementwise, movement, products, reduction
 from .warmup import warmup
 
-BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec]], Any]] = {
+BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec], int], Any]] = {
     "map": elementwise.build_map,
     "conv": products.build_conv,
     "matmul": products.build_matmul,
@@ -22,6 +22,7 @@ BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec]], Any]]
     "concat": movement.build_concat,
     "reshape": movement.build_reshape,
     "resize": movement.build_resize,
+    "gather": movement.build_gather,
     "reduce": reduction.build_reduce,
     "Softmax": reduction.build_softmax,
 }
@@ -29,7 +30,7 @@ BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec]], Any]]
 
 
 def _may_gain_from_jit(name: str, specs: Sequence[tp.TensorSpec], result: tp.TensorSpec) -> bool:
-    if name in ("reshape", "concat") and result.size < 4096:
+    if name == "reshape" and result.size < 4096:
         return False
     return result.dtype == FLOAT or (name == "map" and specs[0].dtype == FLOAT)
 
@@ -39,13 +40,15 @@ def build(
 ) -> Any:
     options = backend.options
     if not options.jit or not _may_gain_from_jit(name, specs, params["outputs"][0]):
-        return BUILDERS[name](params, specs)
+        return BUILDERS[name](params, specs, options.threads)
     if options.jit == "force":
         kernel = warmup.compiled(name, params, specs, options.threads)
-        return BUILDERS[name](params, specs) if kernel is NotImplemented else kernel
+        return (
+            BUILDERS[name](params, specs, options.threads) if kernel is NotImplemented else kernel
+        )
 
     def build_plain() -> tp.Kernel:
-        kernel = BUILDERS[name](params, specs)
+        kernel = BUILDERS[name](params, specs, options.threads)
         if kernel is NotImplemented:
             kernel = PRIMITIVES[name].bind({k: v for k, v in params.items() if k != "outputs"})
         return kernel if isinstance(kernel, tp.Kernel) else tp.Kernel(kernel)

@@ -34,8 +34,6 @@ def _given(name: str, keyword: object) -> tuple[str, str]:
 @attrs.frozen
 class Options:
     threads: int
-    limits_blas: bool
-    """Whether `threads` was asked for. If not, BLAS is left as the process has it."""
     jit: bool | Literal["force"]
 
     @classmethod
@@ -54,4 +52,4 @@ class Options:
                     "Install it with: pip install './plugins/cpu[jit]'"
                 )
             mode = False
-        return cls(min(int(count) if count else _cores(), MOST_THREADS), bool(count), mode)
+        return cls(min(int(count) if count else _cores(), MOST_THREADS), mode)

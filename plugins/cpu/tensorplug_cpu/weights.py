@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -33,11 +34,14 @@ def with_weights(
     lay_out: Callable[..., tp.Array],
     *how: Hashable,
 ) -> tp.Kernel:
-    """Return a kernel that is `run` with its second operand laid out: once, if it is constant."""
+    """Return a kernel that calls `run(weights, x, None, *extras)`.
+
+    The weights are the second operand, laid out once if it is constant. They come first so that
+    `partial` can supply them.
+    """
     if spec.constant is None:
-        return tp.Kernel(lambda x, w, *extras: run(x, lay_out(w, *how), *extras))
-    weights = laid_out(spec.constant, lay_out, *how)
-    return tp.Kernel(lambda x, _, *extras: run(x, weights, *extras), ignores=(1,))
+        return tp.Kernel(lambda x, w, *extras: run(lay_out(w, *how), x, None, *extras))
+    return tp.Kernel(partial(run, laid_out(spec.constant, lay_out, *how)), ignores=(1,))
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> tp.Array:

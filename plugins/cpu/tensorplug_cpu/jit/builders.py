@@ -18,7 +18,8 @@ BUILDERS = {
     "pad": movement.build_pad,
     "concat": movement.build_concat,
     "reshape": movement.build_reshape,
-    "resize": movement.build_resize,
+    "resize": movement.build_resample,
+    "gather": movement.build_resample,
     "reduce": reduction.build_reduce,
     "Softmax": reduction.build_softmax,
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..buffers import FLOAT, allocator
 from ..geometry import Windows
 from ..weights import aligned_zeros, with_weights
 from .engine import Jit, shares
-from .epilogue import Epilogue, with_epilogue
+from .epilogue import IMAGE, WEIGHTS, Epilogue, with_epilogue
 from .ir import Task, Value, Variable
 from .scalars import maximum
 
@@ -66,7 +67,7 @@ def emit_channelwise(task: Task, variant: Variant, epilogue: Epilogue | None) ->
         first_row = ((-top).at_least(0) + down - 1) // down
         rows = ((task["image_height"] - top).at_least(0) + down - 1) // down
         rows = rows.at_most(task["window_rows"])
-        origin = task.array(1) + (image * task["image_height"] + top) * width * channels
+        origin = task.array(IMAGE) + (image * task["image_height"] + top) * width * channels
         with task.loop(*task.share(part, "columns"), pixels) as x:
             left = x * stride - task["pad_left"]
             fits = (left >= 0) & (left + task["reach"] + (pixels - 1) * stride <= width)
@@ -76,7 +77,7 @@ def emit_channelwise(task: Task, variant: Variant, epilogue: Epilogue | None) ->
                     steps = task["window_columns"] if taps == 1 else task.index(1)
                     with task.loop(first_row, rows) as i, task.loop(0, steps) as j:
                         row = origin + channel + i * (down * width * channels)
-                        weights = task.array(2 if op == "dot" else 1) + channel
+                        weights = task.array(WEIGHTS if op == "dot" else IMAGE) + channel
                         weights += (i * task["window_columns"] + j) * channels
                         accumulate(
                             sums, row, left + j * task["dilation_across"], weights, is_inside
@@ -137,7 +138,7 @@ def build_depthwise(
 
     def build(epilogue: Epilogue | None, literals: dict[str, int]) -> tp.Kernel:
         job = _job(jit, windows, "dot", epilogue, literals)
-        return with_weights(lambda *operands: job(new(), *operands), specs[1], _aligned)
+        return with_weights(partial(job, new), specs[1], _aligned)
 
     return with_epilogue(params, specs, jit, build)
 
@@ -147,4 +148,4 @@ def build_pool(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: J
         return NotImplemented
     job = _job(jit, Windows.of(params, specs), params["op"], None, {})
     new = allocator(params["outputs"][0].shape)
-    return lambda x: job(new(), x)
+    return partial(job, new, None)

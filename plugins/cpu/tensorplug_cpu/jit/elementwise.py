@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import attrs
@@ -17,6 +17,7 @@ from ..geometry import dense_steps, merge_axes
 from . import scalars
 from .engine import Jit, shares
 from .ir import Task, Value
+from .team import MOST_OPERANDS
 
 _OUTER_AXES = 4
 _COPY = (Term("operand", (0,), FLOAT),)
@@ -52,7 +53,7 @@ def emit_map(task: Task, expr: Expr, moves: tuple[bool, ...] | None, lanes: int)
         address(0, result.element).store(result.convert("zext", "i8") if is_bool else result)
 
     with task.loop(*task.share(rest, "outer")) as outer:
-        bases = [task["offset"], *[task.index(0)] * (count - 1)]
+        bases = [task.index(0)] * count
         for axis in range(_OUTER_AXES):
             outer, position = divmod(outer, task[f"size{axis}"])
             bases = [b + position * task[f"step{axis}_{i}"] for i, b in enumerate(bases)]
@@ -69,7 +70,6 @@ def map_job(
     shape: Sequence[int],
     steps: Sequence[Sequence[int]],
     *,
-    offset: int = 0,
     strided: bool = False,
 ) -> Callable[..., tp.Array] | None:
     """Return a job over arrays with these steps, the result's first, if the axes are few enough."""
@@ -98,7 +98,7 @@ def map_job(
         row_parts, row_sizes = shares("rows", rows, wanted // (outer_parts * max(parts, 1)))
     column_parts, column_sizes = shares("columns", columns, parts, 16)
     sizes |= outer_sizes | row_sizes | column_sizes
-    sizes.update(row_parts=row_parts, column_parts=column_parts, offset=offset)
+    sizes.update(row_parts=row_parts, column_parts=column_parts)
     for array in range(len(steps)):
         sizes[f"row_step{array}"], sizes[f"column_step{array}"] = (
             row_steps[array],
@@ -113,21 +113,13 @@ def map_job(
 
 def build_map(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
     expr, result = params["expr"], params["outputs"][0]
-    if len(specs) > 14 or not scalars.is_supported(expr):
+    if len(specs) > MOST_OPERANDS or not scalars.is_supported(expr):
         return NotImplemented
     steps = [dense_steps(spec.shape, result.ndim) for spec in (result, *specs)]
     job = map_job(jit, expr, result.shape, steps)
     if job is None:
         return NotImplemented
-    new = allocator(result.shape, result.dtype)
-    return lambda *operands: job(new(), *operands)
-
-
-def copy_job(
-    jit: Jit, shape: Sequence[int], target: Sequence[int], source: Sequence[int], offset: int = 0
-) -> Callable[..., tp.Array] | None:
-    """Return a job that copies 4-byte elements. It reads what it is given by the `source` steps."""
-    return map_job(jit, _COPY, shape, [target, source], offset=offset, strided=True)
+    return partial(job, allocator(result.shape, result.dtype))
 
 
 def densifier(jit: Jit) -> Callable[[tp.Array, int], tp.Array]:
@@ -140,7 +132,7 @@ def densifier(jit: Jit) -> Callable[[tp.Array, int], tp.Array]:
         if any(stride % 4 for stride in strides):
             return None
         steps = dense_steps(shape, len(shape)), [stride // 4 for stride in strides]
-        return copy_job(attrs.evolve(jit, threads=threads), shape, *steps)
+        return map_job(attrs.evolve(jit, threads=threads), _COPY, shape, steps, strided=True)
 
     def densify(x: tp.Array, threads: int) -> tp.Array:
         if x.flags.c_contiguous:
@@ -148,6 +140,6 @@ def densifier(jit: Jit) -> Callable[[tp.Array, int], tp.Array]:
         if x.size < 1024:
             return x.copy()
         job = job_for(x.shape, x.strides, threads) if x.itemsize == 4 else None
-        return job(allocator(x.shape, x.dtype)(), x) if job else dense(x)
+        return job(allocator(x.shape, x.dtype), x) if job else dense(x)
 
     return densify

@@ -42,11 +42,10 @@ class Engine:
         self.codes: dict[Hashable, Code] = {}
         self.dense: Callable[[tp.Array, int], tp.Array] = lambda x, threads: dense(x)
 
-    def _launch_on_copies(self, job: tp.Array, result: tp.Array, *operands: Any) -> tp.Array:
+    def _launch_on_copies(self, job: tp.Array, new: Any, *operands: Any) -> tp.Array:
         threads = max(int(job[THREADS]), 1)
-        return self.team.launch(
-            job, result, *[self.dense(np.asarray(x), threads) for x in operands]
-        )
+        copies = [x if x is None else self.dense(np.asarray(x), threads) for x in operands]
+        return self.team.launch(job, new, *copies)
 
 
 @attrs.frozen
@@ -80,7 +79,7 @@ class Jit:
     def job(
         self, code: Code, tasks: int, work: int, sizes: dict[str, int], *, strided: bool = False
     ) -> Callable[..., tp.Array]:
-        """Return `run(result, *operands)`, which fills the result and returns it.
+        """Return `run(new, *operands)`, which fills the array `new()` and returns it.
 
         The kernel gets dense copies of operands that are not dense, unless it is `strided`.
         """

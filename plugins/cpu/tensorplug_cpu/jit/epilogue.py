@@ -16,7 +16,8 @@ from .engine import Jit
 from .ir import Task, Value
 
 _MOST_COST = 80  # it is repeated for each register of a tile
-_FIRST_EXTRA = 3  # after the result, the image and the weights
+WEIGHTS, IMAGE, _FIRST_EXTRA = 1, 2, 4
+"""A product's arrays are the result, the laid-out weights, and then the primitive's operands."""
 
 
 class Epilogue(NamedTuple):
@@ -67,7 +68,7 @@ def with_epilogue(
     request = {"expr": expr, "outputs": (result,)}, [result, *specs[2:]]
     finish = build_map(*request, jit)
     if finish is NotImplemented:
-        finish = build_plain_map(*request)
+        finish = build_plain_map(*request, jit.threads)
     product = build(None, {})
     multiply = product.run
     return tp.Kernel(lambda x, w, *extras: finish(multiply(x, w), *extras), product.ignores)

@@ -341,7 +341,13 @@ class Task(Function):
         with self.on_entry():
             return address.load(1, "i64")
 
-    def array(self, index: int) -> Value:
+    def table(self, name: str, count: int) -> Value:
+        """Return the address of the sizes `name0`, `name1`..., which must not have been used."""
+        return [self.field(f"{name}{index}") for index in range(count)][0]
+
+    def array(self, index: int | Value) -> Value:
+        if isinstance(index, Value):
+            return self.parameters[1].at(index, "ptr").load(1, "ptr")
         if index not in self._arrays:
             with self.on_entry():
                 self._arrays[index] = self.parameters[1].at(index, "ptr").load(1, "ptr")

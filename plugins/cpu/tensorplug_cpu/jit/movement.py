@@ -1,23 +1,24 @@
-"""`pad`, `concat`, `reshape` and `resize`."""
+"""`pad`, `concat`, `reshape`, `resize` and `gather`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tensorplug as tp
 
-from ..buffers import FLOAT, SMALLEST_POOLED, allocator
+from ..buffers import FLOAT, allocator
 from ..geometry import Pads, around, padded_shape
-from .elementwise import copy_job
 from .engine import Jit, shares
 from .ir import Task, Value, Variable
+from .team import MOST_OPERANDS
 
 _PAD_AXES = 4
-_MOST_PARTS = 16
+_CACHED_FLOATS = 4096
 _ZERO = np.zeros((), FLOAT)
 
 
@@ -82,7 +83,7 @@ def padder(jit: Jit, shape: tuple[int, ...], pads: Pads) -> Callable[..., tp.Arr
         sizes |= {f"before{axis}": before, f"size{axis}": size, f"after{axis}": after}
         sizes[f"padded{axis}"] = before + size + after
     job, new = jit.job(jit.code(emit_pad, lanes), tasks, work, sizes), allocator(result)
-    return lambda x, value=_ZERO: job(new(), x, value)
+    return lambda x, value=_ZERO: job(new, x, value)
 
 
 def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
@@ -92,27 +93,35 @@ def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Ji
     return padder(jit, x.shape, pads)
 
 
+def emit_concat(task: Task, parts: int, lanes: int) -> None:
+    """Rows are joined a few at a time, so that they stay in the cache while each part is added."""
+    widths, first, stop = task.table("width", parts), *task.share(task.number, "rows")
+    with task.loop(first, stop, task["rows_at_once"]) as top:
+        rows = top, (top + task["rows_at_once"]).at_most(stop)
+        left = Variable(task.array(0))
+        with task.loop(0, parts) as part:
+            source, width = task.array(part + 1), widths.at(part, "i64").load(1, "i64")
+            for is_column in task.both_ways(width.equals(1)):
+                with task.loop(*rows) as row:
+                    target = left.value + row * task["width"]
+                    if is_column:
+                        target.store((source + row).load())
+                    else:
+                        _write_run(task, target, width, lanes, source + row * width, 1)
+            left.value += width
+
+
 def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
-    result, axis = params["outputs"][0], params["axis"]
-    if result.dtype != FLOAT or result.nbytes < SMALLEST_POOLED or len(specs) > _MOST_PARTS:
+    result, lanes = params["outputs"][0], jit.target.lanes
+    if result.dtype != FLOAT or len(specs) > MOST_OPERANDS:
         return NotImplemented
-    rows = math.prod(result.shape[:axis])
-    jobs, offset = [], 0
-    for part in specs:
-        width = part.size // rows
-        job = copy_job(jit, (rows, width), (result.size // rows, 1), (width, 1), offset)
-        assert job is not None
-        jobs.append(job)
-        offset += width
-    new, dense = allocator(result.shape), jit.engine.dense
-
-    def run(*parts: tp.Array) -> tp.Array:
-        joined = new()
-        for job, part in zip(jobs, parts, strict=True):
-            job(joined, dense(part, jit.threads))
-        return joined
-
-    return run
+    rows = math.prod(result.shape[: params["axis"]])
+    work = result.size * 4 // lanes + rows * len(specs) * 3
+    tasks, sizes = shares("rows", rows, jit.tasks_for(work))
+    sizes.update(width=result.size // rows, rows_at_once=1 + _CACHED_FLOATS * rows // result.size)
+    sizes |= {f"width{index}": part.size // rows for index, part in enumerate(specs)}
+    job = jit.job(jit.code(emit_concat, len(specs), lanes), tasks, work, sizes)
+    return partial(job, allocator(result.shape))
 
 
 def build_reshape(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
@@ -120,7 +129,7 @@ def build_reshape(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit
     return lambda x: dense(x, jit.threads).reshape(shape)
 
 
-def emit_resize(task: Task, taps: int, lanes: int) -> None:
+def emit_resample(task: Task, taps: int, is_weighted: bool, lanes: int) -> None:
     inner, count, length = task["inner"], task["count"], task["length"]
     first, stop = task.share(task.number, "slices")
     outer, position = (Variable(part) for part in divmod(first, count))
@@ -129,29 +138,27 @@ def emit_resize(task: Task, taps: int, lanes: int) -> None:
         picks = [task.array(2).at(e, "i32").load(1, "i32").convert("sext", "i64") for e in entries]
         picks = [outer.value * length + pick.at_least(0).at_most(length - 1) for pick in picks]
         sources = [task.array(1) + pick * inner for pick in picks]
-        weights = [(task.array(3) + entry).load().splat(lanes) for entry in entries]
+        weights = [(task.array(3) + entry).load().splat(lanes) for entry in entries if is_weighted]
         with task.vectors(0, inner, lanes) as index:
-            total = (sources[0] + index).load(lanes) * weights[0]
-            for source, weight in zip(sources[1:], weights[1:], strict=True):
-                total += (source + index).load(lanes) * weight
-            (task.array(0) + number * inner + index).store(total)
+            terms = [(source + index).load(lanes) for source in sources]
+            if is_weighted:
+                terms = [term * weight for term, weight in zip(terms, weights, strict=True)]
+            (task.array(0) + number * inner + index).store(sum(terms[1:], terms[0]))
         wraps = (position.value + 1).equals(count)
         outer.value += wraps.convert("zext", "i64")
         position.value = task.index(0).where(wraps, position.value + 1)
 
 
-def build_resize(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
-    (x, indices, _), result = specs, params["outputs"][0]
-    count, taps = indices.shape
-    if x.dtype != FLOAT or indices.dtype != np.int32 or taps > 8:
+def build_resample(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
+    """Build a `resize`, or a `gather`, which is one with a single tap and no weights."""
+    (x, indices), is_weighted = specs[:2], len(specs) == 3
+    count, taps = indices.shape if is_weighted else (indices.size, 1)
+    if x.dtype != FLOAT or indices.dtype != np.int32 or taps > 8 or params.get("batch_dims"):
         return NotImplemented
     outer, length, inner = around(x.shape, params["axis"])
     lanes = jit.target.lanes_within(inner)
     work = outer * count * (inner // lanes + 4) * taps * 2
     tasks, sizes = shares("slices", outer * count, jit.tasks_for(work))
     sizes.update(inner=inner, count=count, length=length)
-    job, new = (
-        jit.job(jit.code(emit_resize, taps, lanes), tasks, work, sizes),
-        allocator(result.shape),
-    )
-    return lambda *operands: job(new(), *operands)
+    job = jit.job(jit.code(emit_resample, taps, is_weighted, lanes), tasks, work, sizes)
+    return partial(job, allocator(params["outputs"][0].shape))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import tensorplug as tp
@@ -104,10 +105,9 @@ def _product(
             job = _panel_job(jit, windows, tile, epilogue, sizes | literals)
             layout = pack_panels, transposed, tile.vectors
 
-        def run(x: tp.Array, *others: tp.Array) -> tp.Array:
-            x = x if pad is None else pad(x)
-            return job(new(), x, *others)
-
+        run: Callable[..., tp.Array] = partial(job, new)
+        if pad is not None:
+            run = lambda w, x, *others: job(new, w, pad(x), *others)  # noqa: E731
         return with_weights(run, specs[1], *layout, tile.lanes)
 
     return with_epilogue(params, specs, jit, build, can_fuse=not by_dots)

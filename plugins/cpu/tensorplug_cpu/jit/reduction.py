@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import tensorplug as tp
@@ -87,7 +88,7 @@ def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit:
     parts, inner_sizes = shares("inner", inner, wanted // blocks, wide)
     sizes.update(inner_sizes, inner_parts=parts, length=length)
     job, new = jit.job(code, blocks * parts, work, sizes), allocator(params["outputs"][0].shape)
-    return lambda x: job(new(), x)
+    return partial(job, new)
 
 
 def emit_softmax(task: Task, lanes: int) -> None:
@@ -119,4 +120,4 @@ def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit
     tasks, sizes = shares("rows", rows, max(jit.tasks_for(work), x.size >> 15))
     job = jit.job(jit.code(emit_softmax, lanes), tasks, work, sizes | {"length": length})
     new = allocator(x.shape)
-    return lambda x: job(new(), x)
+    return partial(job, new)

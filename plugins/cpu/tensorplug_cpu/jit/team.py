@@ -1,7 +1,7 @@
 """The threads that run kernels, and the call that takes Python to them.
 
-`launch(job, result, *operands)` is a builtin function in generated code, so a call costs what any
-builtin does. It deals each thread a run of the job's tasks, the same run for each layer of a
+`launch(job, new, *operands)` fills and returns `new()`. It is a builtin function in generated code,
+so a small kernel runs with no Python at all. It deals each thread a run of the job's tasks, the same run for each layer of a
 model, which keeps a thread's part of an image in its own cache. A thread that is done takes tasks
 from the others. The caller works too, and waits only for tasks that have been started: workers
 that are asleep, starved or lost in a fork slow a job down but cannot stop it.
@@ -25,14 +25,14 @@ from ..options import MOST_THREADS
 from .compiler import Compiler
 from .ir import Function, Operand, Value, Variable
 
-MOST_ARRAYS = 16
+MOST_OPERANDS = 31
 
 # A job is an int64 array of these, and then the kernel's sizes. THREADS is 0 to keep the GIL.
 CODE, TASKS, THREADS, NEEDS_DENSE, SIZES = range(5)
 
 # The board is an int64 array that the threads share, in lines of 128 bytes.
 _LINE = 16
-_TAKEN, _ARRAY_TYPE, _RETRY = range(3)
+_TAKEN, _ARRAY_TYPE, _NONE, _RETRY = range(4)
 _TURN, _JOB, _ARRAYS = range(_LINE, _LINE + 3)  # the turn is odd while a job is open
 _INSIDE = 2 * _LINE
 _SEATS = 3 * _LINE  # then a line for each thread, the caller's first:
@@ -53,7 +53,7 @@ _PYTHON_CALLS = (
     "PyObject_Vectorcall",
     "PyThread_acquire_lock",
     "PyThread_release_lock",
-    "Py_IncRef",
+    "PyObject_CallNoArgs",
 )
 
 
@@ -109,15 +109,21 @@ def emit_launch(family: str) -> str:
     f = _TeamCode(["ptr", "ptr", "i64"], "ptr", family)
     owner, args, count = f.parameters
     board, job = _data(owner), _data(_word(args, 0, "ptr"))
-    arrays = f.reserve("ptr", MOST_ARRAYS)
+    arrays = f.reserve("ptr", MOST_OPERANDS + 1)
     needed = _word(job, NEEDS_DENSE).convert("trunc", "i32") * _C_CONTIGUOUS
-    retry = f.label()
-    with f.loop(1, count) as position:
+    retry, null = f.label(), Value(f, "null", "ptr")
+    with f.loop(2, count) as position:
         array = _word(args, position, "ptr")
-        kind = array.at(_TYPE_OFFSET, "i8").load(1, "i64")
-        f.jump_if(kind.differs(_word(board, _ARRAY_TYPE)), retry)
-        f.jump_if((array.at(_FLAGS_OFFSET, "i8").load(1, "i32") & needed).differs(needed), retry)
-        arrays.at(position - 1, "ptr").store(_data(array))
+        with f.when(_word(args, position).differs(_word(board, _NONE))):
+            kind = array.at(_TYPE_OFFSET, "i8").load(1, "i64")
+            f.jump_if(kind.differs(_word(board, _ARRAY_TYPE)), retry)
+            flags = array.at(_FLAGS_OFFSET, "i8").load(1, "i32")
+            f.jump_if((flags & needed).differs(needed), retry)
+            arrays.at(position - 1, "ptr").store(_data(array))
+    result = f.call("PyObject_CallNoArgs", [_word(args, 1, "ptr")], "ptr")
+    with f.when(result.equals(null)):
+        f.finish(null)
+    arrays.store(_data(result))
 
     threads, state = _word(job, THREADS), Variable(owner)
     with f.when(threads > 0):
@@ -133,12 +139,10 @@ def emit_launch(family: str) -> str:
                 f.run_task(job, arrays, number)
     with f.when(threads > 0):
         f.call("PyEval_RestoreThread", [state.value])
-    result = _word(args, 1, "ptr")
-    f.call("Py_IncRef", [result])
     f.finish(result)
 
     f.place(retry)
-    arguments = [_word(board, _RETRY, "ptr"), args, count, Value(f, "null", "ptr")]
+    arguments = [_word(board, _RETRY, "ptr"), args, count, null]
     f.finish(f.call("PyObject_Vectorcall", arguments, "ptr"))
     return f.text()
 
@@ -225,7 +229,7 @@ def _check_array_layout() -> None:
 
 
 class Team:
-    """`retry` is called in place of a launch whose operands are not all dense arrays."""
+    """`retry` is called in place of a launch whose operands are not all dense arrays or None."""
 
     def __init__(self, compiler: Compiler, retry: Callable[..., tp.Array]) -> None:
         _check_array_layout()
@@ -250,7 +254,7 @@ class Team:
     def disband(self) -> None:
         """Forget the workers and any job in hand. Only for a process that has neither."""
         self._board[:] = 0
-        self._board[_ARRAY_TYPE], self._board[_RETRY] = id(np.ndarray), id(self._retry)
+        self._board[[_ARRAY_TYPE, _NONE, _RETRY]] = id(np.ndarray), id(None), id(self._retry)
         self.size = 1
 
     def hire(self, size: int) -> None:

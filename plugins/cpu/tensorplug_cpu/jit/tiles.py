@@ -27,7 +27,7 @@ import numpy as np
 import tensorplug as tp
 
 from ..weights import aligned_zeros
-from .epilogue import Epilogue
+from .epilogue import IMAGE, WEIGHTS, Epilogue
 from .ir import Task, Value, Variable
 
 MOST_PIXELS = 384
@@ -74,7 +74,7 @@ def _window_table(task: Task, first: Value, stop: Value, tile: int) -> Value:
     line_now, left, entry = Variable(line), Variable(column), Variable(task.index(0))
     with task.forever() as done:
         image, row = divmod(line_now.value, task["height"])
-        start = task.array(1) + (image * task["image_step"] + row * task["row_step"])
+        start = task.array(IMAGE) + (image * task["image_step"] + row * task["row_step"])
         right = (left.value + (stop - first - entry.value)).at_most(task["width"])
         with task.loop(left.value, right) as column:
             table.at(entry.value, "ptr").store(start + column * task["column_step"])
@@ -106,7 +106,7 @@ def emit_panels(task: Task, tile: Tile, epilogue: Epilogue | None) -> None:
     table = _window_table(task, first, stop, pixels)
     filters, panel_size = task["filters"], task["panel_size"]
     with task.loop(*task.share(group, "panels")) as panel:
-        panel_start = task.array(2) + panel * panel_size
+        panel_start = task.array(WEIGHTS) + panel * panel_size
         # Weights come from main memory, so the tiles of one panel fetch the next between them.
         ahead = Variable(panel_start + panel_size)
         with task.loop(first, stop, pixels) as pixel:
@@ -146,7 +146,7 @@ def emit_dots(task: Task, tile: Tile) -> None:
         windows = _windows(table, pixel - first, pixels)
         zero = task.constant(0, "float", lanes)
         sums = [[Variable(zero) for _ in range(filters)] for _ in windows]
-        weights = Variable(task.array(2))
+        weights = Variable(task.array(WEIGHTS))
 
         def accumulate(k: Value, mask: Value | None) -> None:
             seen = [(window + k).load(lanes, mask=mask) for window in windows]

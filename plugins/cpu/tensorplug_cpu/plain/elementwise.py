@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ from tensorplug.primitives import Expr, compile_expr
 
 from ..buffers import FLOAT, allocator, dense
 from ..weights import laid_out
-from .formula import compile_formula
+from .crew import share, threads_for
+from .formula import Formula, compile_formula
 
 _SMALL = 4096  # elements below which the calls cost more than the passes
 _ROW = 8192  # numpy copies shorter rows of a broadcast through a buffer
-_ROWS_IN_BLOCK = 4
+_BLOCK = int(os.environ.get("BL", 96)) << 10
 
 
 def _repeated(pattern: tp.Array, length: int) -> tp.Array:
@@ -32,69 +34,87 @@ def _repeats(spec: tp.TensorSpec, shape: tuple[int, ...]) -> bool:
     return own == shape[len(shape) - len(own) :]
 
 
-def _in_blocks(
-    formula: Callable[..., None], shape: tuple[int, ...], specs: Sequence[tp.TensorSpec]
-) -> Callable[..., None]:
-    """Return the formula as a function that takes rows of the flattened arrays, a few at a time."""
-    size = math.prod(shape)
-    if size <= _ROW * _ROWS_IN_BLOCK or not all(_repeats(spec, shape) for spec in specs):
-        return formula
-    period = max([spec.size for spec in specs if spec.size < size], default=1)
-    row = -(-_ROW // period) * period
-    block = row * max(1, _ROW * _ROWS_IN_BLOCK // row)
-    whole = size - size % row
-    spans = [(start, min(start + block, whole)) for start in range(0, whole, block)]
-    varying = [index for index, spec in enumerate(specs) if spec.size == size]
-    patterns = [index for index, spec in enumerate(specs) if 1 < spec.size < size]
-    known = {i: laid_out(c, _repeated, row) for i in patterns if (c := specs[i].constant)}
+class Blocks:
+    """A formula over flattened arrays. An operand such as a bias is repeated to make a long row."""
 
-    def run(out: tp.Array, *operands: tp.Array) -> None:
+    def __init__(self, formula: Formula, size: int, specs: Sequence[tp.TensorSpec]) -> None:
+        self.period = max([spec.size for spec in specs if spec.size < size], default=1)
+        self.nanoseconds = formula.nanoseconds * size
+        self._run, self._row = formula.run, -(-_ROW // self.period) * self.period
+        self._varying = [index for index, spec in enumerate(specs) if spec.size == size]
+        self._patterns = {
+            index: spec.constant and laid_out(spec.constant, _repeated, self._row)
+            for index, spec in enumerate(specs)
+            if 1 < spec.size < size
+        }
+
+    @classmethod
+    def of(
+        cls, expr: Expr, shape: tuple[int, ...], specs: Sequence[tp.TensorSpec], *, in_place: bool
+    ) -> Blocks | None:
+        size = math.prod(shape)
+        if size < 3 * _ROW or not all(_repeats(spec, shape) for spec in specs):
+            return None
+        formula = compile_formula(expr, in_place)
+        return formula and cls(formula, size, specs)
+
+    def flatten(self, operands: Sequence[tp.Array]) -> list[tp.Array]:
         flat = [dense(x).reshape(-1) for x in operands]
-        for index in patterns:
-            flat[index] = known[index] if index in known else _repeated(flat[index], row)
-        result, parts = out.reshape(-1), flat.copy()
-        for start, stop in spans:
-            for index in varying:
-                parts[index] = flat[index][start:stop].reshape(-1, row)
-            formula(result[start:stop].reshape(-1, row), *parts)
-        if whole < size:
-            formula(
-                result[whole:], *[x[whole:] if len(x) == size else x[: size - whole] for x in flat]
-            )
+        for index, known in self._patterns.items():
+            flat[index] = _repeated(flat[index], self._row) if known is None else known
+        return flat
 
-    return run
+    def apply(self, out: tp.Array, flat: list[tp.Array], start: int, stop: int) -> None:
+        """Compute a range of the result that starts and stops on multiples of the period."""
+        parts = flat.copy()
+        while start < stop:
+            row = min(self._row, stop - start)
+            end = start + min(stop - start, max(_BLOCK, row)) // row * row
+            for index in self._varying:
+                parts[index] = flat[index][start:end].reshape(-1, row)
+            if row < self._row:
+                for index in self._patterns:
+                    parts[index] = flat[index][:row]
+            self._run(out[start:end].reshape(-1, row), *parts)
+            start = end
+
+
+def _writer(
+    expr: Expr, shape: tuple[int, ...], specs: Sequence[tp.TensorSpec], threads: int, in_place: bool
+) -> Callable[..., tp.Array] | None:
+    """Return `write(out, *operands)`, which returns `out`, unless the reference is as good."""
+    size = math.prod(shape)
+    formula = compile_formula(expr, in_place) if size >= _SMALL else None
+    blocks = Blocks.of(expr, shape, specs, in_place=in_place) if formula else None
+    if blocks is None:
+        return formula and formula.run
+    threads, periods = threads_for(blocks.nanoseconds, threads), size // blocks.period
+    ends = [periods * part // threads * blocks.period for part in range(threads + 1)]
+
+    def write(out: tp.Array, *operands: tp.Array) -> tp.Array:
+        arrays = out.reshape(-1), blocks.flatten(operands)
+        share(lambda i: blocks.apply(*arrays, ends[i], ends[i + 1]), range(threads), threads)
+        return out
+
+    return write
 
 
 def build_epilogue(
-    expr: Expr | None, shape: tuple[int, ...], extras: Sequence[tp.TensorSpec]
+    expr: Expr | None, shape: tuple[int, ...], extras: Sequence[tp.TensorSpec], threads: int
 ) -> Callable[..., tp.Array]:
-    """Return `finish(product, *extras)`, which may overwrite the dense float32 product."""
+    """Return `finish(product, *extras)`, which may overwrite the dense product."""
     if expr is None:
         return lambda product: product
-    formula = compile_formula(expr, True) if math.prod(shape) >= _SMALL else None
-    if formula is None:
-        return compile_expr(expr)
-    apply = _in_blocks(formula, shape, extras)
-
-    def finish(product: tp.Array, *extras: tp.Array) -> tp.Array:
-        apply(product, *extras)
-        return product
-
-    return finish
+    write = expr[-1].dtype == FLOAT and _writer(expr, shape, extras, threads, in_place=True)
+    return write or compile_expr(expr)
 
 
-def build_map(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Callable[..., tp.Array]:
+def build_map(
+    params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int
+) -> Callable[..., tp.Array]:
     expr, result = params["expr"], params["outputs"][0]
-    formula = (
-        compile_formula(expr, False) if result.size >= _SMALL and result.dtype == FLOAT else None
-    )
-    if formula is None:
+    write = result.dtype == FLOAT and _writer(expr, result.shape, specs, threads, in_place=False)
+    if not write:
         return compile_expr(expr)
-    apply, new = _in_blocks(formula, result.shape, specs), allocator(result.shape)
-
-    def run(*operands: tp.Array) -> tp.Array:
-        out = new()
-        apply(out, *operands)
-        return out
-
-    return run
+    new = allocator(result.shape)
+    return lambda *operands: write(new(), *operands)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,16 @@ _IN_PLACE: dict[str, Callable[..., Any]] = {
 }
 """Functions that take their float32 result as a last argument."""
 
+_CHEAP = frozenset("add sub mul div neg abs max min clip lt le cast sqrt".split())
+
+
+class Formula(NamedTuple):
+    run: Callable[..., tp.Array]
+    """`run(out, *operands)` returns `out`."""
+    nanoseconds: float
+    """An estimate, for each element."""
+
+
 Step = tuple[str, tuple[int, ...]]
 _BELOW_ALL, _ABOVE_ALL = -1, -2
 
@@ -84,8 +94,8 @@ def _name(term: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def compile_formula(expr: Expr, in_place: bool) -> Callable[..., None] | None:
-    """Return `run(out, *operands)` for a float32 result, or None if a cast is not to float32.
+def compile_formula(expr: Expr, in_place: bool) -> Formula | None:
+    """Compile an expression with a float32 result, unless it has parts that only the reference does.
 
     If `in_place`, operand 0 is `out` itself, and is not passed again.
     """
@@ -128,6 +138,7 @@ def compile_formula(expr: Expr, in_place: bool) -> Callable[..., None] | None:
             lines.append(f"t{index} = asarray(f{index}({arguments}))")
     if len(expr) - 1 not in held:
         lines.append(f"out[...] = t{len(expr) - 1}")
+    lines.append("return out")
     exec("\n    ".join(lines), scope)  # the text holds only numbered names, nothing from a model
-    run: Callable[..., None] = scope["run"]
-    return run
+    passes = [0.2 if function in _CHEAP else 1.5 for function, _ in steps.values()]
+    return Formula(scope["run"], sum(passes))

@@ -1,4 +1,4 @@
-"""`pad`, `concat`, `reshape` and `resize`, into pooled memory."""
+"""`pad`, `concat`, `reshape`, `gather` and `resize`, into pooled memory."""
 
 from __future__ import annotations
 
@@ -41,13 +41,13 @@ def padder(
     return pad
 
 
-def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     if params["outputs"][0].nbytes < SMALLEST_POOLED:
         return NotImplemented
     return padder(specs[0].shape, params["pads"], specs[0].dtype)
 
 
-def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     result, axis = params["outputs"][0], params["axis"]
     if result.nbytes < SMALLEST_POOLED:
         return lambda *parts: np.concatenate(parts, axis)
@@ -64,14 +64,22 @@ def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> A
     return run
 
 
-def build_reshape(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_reshape(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     shape = params["shape"]
     if specs[0].nbytes < SMALLEST_POOLED:
         return lambda x: x.reshape(shape)
     return lambda x: dense(x).reshape(shape)
 
 
-def build_resize(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_gather(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
+    result, axis = params["outputs"][0], params["axis"]
+    if params["batch_dims"] or result.dtype.hasobject:
+        return NotImplemented
+    new = allocator(result.shape, result.dtype)
+    return lambda x, indices: x.take(indices, axis, new(), "clip")
+
+
+def build_resize(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     result, taps = params["outputs"][0], specs[1].shape[1]
     if result.dtype != FLOAT:
         return NotImplemented

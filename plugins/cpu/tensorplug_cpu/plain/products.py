@@ -3,129 +3,109 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import tensorplug as tp
 
-from ..buffers import FLOAT, allocator, copy_into, dense
+from ..buffers import FLOAT, allocator, dense
 from ..geometry import Windows
 from ..weights import with_weights
+from .bands import in_bands
 from .channelwise import depthwise
+from .convolution import choose_method, product_time, unfolder
+from .crew import share, threads_for
 from .elementwise import build_epilogue
-from .movement import padder
-
-_BAND_FLOATS = 128 << 10  # of unfolded windows at a time
-_FEWEST_BAND_PIXELS = 512  # BLAS packs the weights again for each band
-
-Product = Callable[[tp.Array, tp.Array], tp.Array]
 
 
 def _as_matrix(w: tp.Array) -> tp.Array:
     return np.require(w.reshape(-1, w.shape[-1]), requirements="CA")
 
 
-def _bands(shape: tuple[int, ...], most: int) -> Iterator[tuple[Any, ...]]:
-    """Cut an array into even, adjacent parts of about `most` elements or fewer."""
-    each = math.prod(shape[1:])
-    if each > most:
-        inner = list(_bands(shape[1:], most))
-        yield from ((index, *band) for index in range(shape[0]) for band in inner)
-    else:
-        step = -(-shape[0] // -(-shape[0] * each // most))
-        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
+def _multiplier(
+    shape: tuple[int, ...], depth: int, threads: int
+) -> Callable[[tp.Array, tp.Array, tp.Array], object]:
+    """Return `multiply(a, b, out)`. Threads take matrices, or else cut the longer side."""
+    *batch, rows, columns = shape
+    threads = threads_for(math.prod(batch) * (rows + 4) * product_time(depth, columns), threads)
+    if threads == 1:
+        return np.matmul
+    axis = max(
+        range(len(shape)), key=lambda i: shape[i] * (64 if i < len(batch) else 1) * (shape[i] > 1)
+    )
+    ends = [shape[axis] * part // threads for part in range(threads + 1)]
+    parts = [
+        (..., slice(*ends[i : i + 2]), *[slice(None)] * (len(shape) - axis - 1))
+        for i in range(threads)
+    ]
+
+    def multiply(a: tp.Array, b: tp.Array, out: tp.Array) -> None:
+        cuts_a, cuts_b = axis < len(shape) - 1, axis != len(batch) and len(shape) - axis <= b.ndim
+        share(
+            lambda p: np.matmul(a[p] if cuts_a else a, b[p] if cuts_b else b, out[p]),
+            parts,
+            threads,
+        )
+
+    return multiply
 
 
-def _window_steps(windows: Windows) -> tuple[int, ...]:
-    """Return the bytes along (image, row, column, window row, window column, channel)."""
-    _, height, width, channels = windows.padded
-    pixel, line = 4 * channels, 4 * channels * width
-    (down, across), (below, beside) = windows.strides, windows.dilations
-    return height * line, down * line, across * pixel, below * line, beside * pixel, 4
-
-
-def _pointwise(windows: Windows) -> Product:
-    depth, new = windows.image[3], allocator((math.prod(windows.result[:3]), windows.result[3]))
-    return lambda x, w: np.matmul(dense(x).reshape(-1, depth), w, new())
-
-
-def _unfolded(windows: Windows, groups: int) -> Product:
-    """Copy a band of windows into the rows of a matrix, and multiply that by the weights."""
-    (rows, columns), channels, filters = windows.size, windows.image[3], windows.result[3]
-    depth = rows * columns * channels
-    shape, steps = (*windows.result[:3], rows, columns, channels), _window_steps(windows)
-    if groups > 1:
-        shape = (*shape[:3], groups, rows, columns, channels // groups)
-        steps = (*steps[:3], 4 * channels // groups, *steps[3:])
-    elif windows.dilations[1] == 1:
-        shape, steps = (*shape[:4], columns * channels), (*steps[:4], 4)
-    most = max(_FEWEST_BAND_PIXELS, _BAND_FLOATS // depth)
-    bands = list(_bands(windows.result[:3], most))
-    pad, new = padder(windows.image, windows.image_pads), allocator(windows.result)
-    new_room = allocator((min(math.prod(shape[:3]), 2 * most) * depth,))
-    # With runs this short, it is quicker to copy rows of the image into the matrix's columns.
-    by_columns = groups == 1 and channels == 1 and columns < 8 < windows.result[2]
-
-    def run(x: tp.Array, w: tp.Array) -> tp.Array:
-        seen = np.ndarray(shape, FLOAT, pad(x.reshape(windows.image), 0), 0, steps)
-        result, room = new(), new_room()
-        for band in bands:
-            part, out = seen[band], result[band].reshape(-1, filters)
-            matrix = room[: part.size]
-            if by_columns:
-                inner = len(shape) - 3
-                part = part.transpose(*range(-inner, 0), *range(part.ndim - inner))
-                matrix.reshape(part.shape)[...] = part
-                np.matmul(matrix.reshape(depth, -1).T, w, out)
-                continue
-            copy_into(matrix.reshape(part.shape), part)
-            if groups == 1:
-                np.matmul(matrix.reshape(-1, depth), w, out)
-            else:
-                a, b, c = (
-                    m.reshape(len(m), groups, -1).swapaxes(0, 1)
-                    for m in (matrix.reshape(-1, depth), w, out)
-                )
-                np.matmul(a, b, c)
-        return result
-
-    return run
-
-
-def build_conv(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_conv(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     if specs[0].dtype != FLOAT:
         return NotImplemented
     windows, groups, shape = Windows.of(params, specs), params["groups"], params["outputs"][0].shape
-    if groups == windows.image[3] > 1:
-        multiply = depthwise(windows)
-    elif groups == 1 and windows.is_pointwise:
-        multiply = _pointwise(windows)
-    else:
-        multiply = _unfolded(windows, groups)
-    finish = build_epilogue(params.get("epilogue"), shape, specs[2:])
+    pixels, filters, epilogue = math.prod(shape[:3]), shape[3], params.get("epilogue")
+    if groups > 1 or pixels > filters:
+        method = (
+            depthwise(windows) if groups == windows.image[3] > 1 else choose_method(windows, groups)
+        )
+        return with_weights(
+            in_bands(windows, method, shape, epilogue, specs[2:], threads), specs[1], _as_matrix
+        )
 
-    def run(x: tp.Array, w: tp.Array, *extras: tp.Array) -> tp.Array:
-        return finish(multiply(x, w).reshape(shape), *extras)
+    # The weights are the larger operand, so it is they that threads should divide.
+    depth, new = specs[1].size // filters, allocator(shape)
+    unfold = dense if windows.is_pointwise else unfolder(windows)
+    multiply = _multiplier((pixels, filters), depth, threads)
+    finish = build_epilogue(epilogue, shape, specs[2:], threads)
+
+    def run(w: tp.Array, x: tp.Array, _: None, *extras: tp.Array) -> tp.Array:
+        result = new()
+        multiply(
+            unfold(x.reshape(windows.image)).reshape(pixels, depth),
+            w,
+            result.reshape(pixels, filters),
+        )
+        return finish(result, *extras)
 
     return with_weights(run, specs[1], _as_matrix)
 
 
-def build_matmul(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_matmul(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     a, b = specs[:2]
-    if a.dtype != FLOAT:
+    if a.dtype.char not in "fdFD":
         return NotImplemented
     shape, flip_a, flip_b = params["outputs"][0].shape, params["transpose_a"], params["transpose_b"]
-    finish, new = build_epilogue(params.get("epilogue"), shape, specs[2:]), allocator(shape)
+    finish = build_epilogue(params.get("epilogue"), shape, specs[2:], threads)
+    depth, new = a.shape[-1 - flip_a], allocator(shape, a.dtype)
     as_one = a.ndim > 2 and b.ndim == 2 and not flip_a  # one large product, not many small ones
+    multiply = _multiplier((a.size // depth, shape[-1]) if as_one else shape, depth, threads)
 
-    def run(a: tp.Array, b: tp.Array, *extras: tp.Array) -> tp.Array:
+    def run(b: tp.Array, a: tp.Array, _: None, *extras: tp.Array) -> tp.Array:
         result, b = new(), b.mT if flip_b else b
         if as_one:
-            np.matmul(a.reshape(-1, a.shape[-1]), b, result.reshape(-1, shape[-1]))
+            multiply(a.reshape(-1, depth), b, result.reshape(-1, shape[-1]))
         else:
-            np.matmul(a.mT if flip_a else a, b, result)
+            multiply(a.mT if flip_a else a, b, result)
         return finish(result, *extras)
 
-    return with_weights(run, b, _as_matrix) if b.ndim == 2 and b.constant else run
+    def run_small(b: tp.Array, a: tp.Array, _: None, *extras: tp.Array) -> tp.Array:
+        return finish(a.dot(b), *extras)
+
+    if a.ndim == 2 and not (flip_a or flip_b) and multiply is np.matmul and math.prod(shape) < 4096:
+        run = run_small
+    if b.ndim == 2 and b.constant:
+        return with_weights(run, b, _as_matrix)
+    return lambda a, b, *extras: run(b, a, None, *extras)

@@ -17,7 +17,7 @@ _SHORT = 8
 _LONGEST_FLOAT32_SUM = 1024
 
 
-def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     x, op, axis, shape = specs[0], params["op"], params["axis"], params["outputs"][0].shape
     if x.dtype != FLOAT or op not in COMBINE:
         return NotImplemented
@@ -47,7 +47,7 @@ def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> A
     return lambda x: reduce(x, axis, None, None, True).reshape(shape)
 
 
-def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Any:
+def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     x = specs[0]
     if x.dtype != FLOAT:
         return NotImplemented

@@ -1,0 +1,96 @@
+"""Threads for the numpy kernels. numpy lets go of the GIL inside each call.
+
+BLAS is held to one thread during a run, and these threads share out whole bands of a kernel
+instead: the copies, the product and the epilogue. That uses every core for all of the work, and
+unlike BLAS's own threads these neither spin nor stall when the machine is busy.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import numpy as np
+
+Part = TypeVar("Part")
+_WORTH_A_THREAD = int(os.environ.get("WT", 60_000))  # nanoseconds
+
+
+class _Job:
+    def __init__(self, task: Callable[[Any], object], parts: Sequence[Any]) -> None:
+        self.task: Callable[[Any], object] | None = task
+        self.waiting = list(parts)
+        self.unfinished = list(range(len(parts)))
+        self.error: BaseException | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+
+    def work(self, end: int) -> None:
+        """Take parts from one end, so that a thread meets its own data again in the next kernel."""
+        while True:
+            try:
+                part = self.waiting.pop(end)
+            except IndexError:
+                return
+            try:
+                if self.task is not None and self.error is None:
+                    self.task(part)
+            except Exception as error:
+                self.error = error
+            if self.unfinished.pop() == 0:
+                self.done.release()
+
+
+class _Crew:
+    def __init__(self) -> None:
+        self.disband()
+
+    def disband(self) -> None:
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._size = 1
+
+    def share(self, task: Callable[[Part], object], parts: Sequence[Part], threads: int) -> None:
+        """Call `task` on each part. The caller works too, and waits only for parts under way."""
+        if threads == 1 or len(parts) == 1:
+            for part in parts:
+                task(part)
+            return
+        if self._size < threads:
+            self._hire(threads)
+        job = _Job(task, parts)
+        for _ in range(min(threads, self._size, len(parts)) - 1):
+            self._jobs.put(job)
+        try:
+            job.work(0)
+            job.done.acquire()
+        finally:
+            job.task = None  # a worker may keep the job for a while, but not its arrays
+        if job.error is not None:
+            raise job.error
+
+    def _hire(self, threads: int) -> None:
+        while self._size < threads:
+            try:
+                threading.Thread(target=self._serve, name="tensorplug-cpu", daemon=True).start()
+            except RuntimeError:  # no thread to be had: the others do its share
+                return
+            self._size += 1
+
+    def _serve(self) -> None:
+        np.seterr(all="ignore")
+        while True:
+            self._jobs.get().work(-1)
+
+
+def threads_for(nanoseconds: float, most: int) -> int:
+    """Return how many threads are worth waking for work that takes one so long."""
+    return max(1, min(most, int(nanoseconds // _WORTH_A_THREAD)))
+
+
+_crew = _Crew()
+share = _crew.share
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_crew.disband)
