@@ -100,7 +100,7 @@ class WebGLBackend(tp.Backend):
         return download.values(record.dtype).reshape(record.shape)
 
     def read(self, data_id: tp.DataId) -> Coroutine[Any, Any, tp.Array]:
-        """The tensor is found at the call, so it may be disposed of before the result is awaited."""
+        """The tensor is found at the call, so it may be disposed of before the await."""
         return self._read_parts(_parts(self.data.get(data_id)))
 
     async def _read_parts(self, records: tuple[Record, ...]) -> tp.Array:

@@ -45,7 +45,7 @@ class Device:
             self.programs = Programs(self.gl, self.has)
 
     def check(self, error: int | None = None) -> None:
-        """Raise if GL has reported an error. Any tensor may then be wrong, so the device is done."""
+        """Raise if GL has reported an error. Any tensor may then be wrong, so this is final."""
         error = self.gl.GetError() if error is None else error
         if error and self.failure is None:
             fault = _FAULTS.get(error, f"OpenGL reported error {error:#x}")

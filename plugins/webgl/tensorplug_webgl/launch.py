@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class Target:
     def width(self, *counts: int) -> int:
         """Return the words that a shader can move at once, if it moves runs of these lengths."""
         words = self.space.format.words
-        return 1 if any([count % words for count in counts]) else words
+        return 1 if math.gcd(*counts) % words else words
 
     def require(self, words: int) -> None:
         """Raise `TooLarge` unless a tensor of this size fits."""

@@ -47,7 +47,7 @@ class Programs:
 
     def _compile(self, shader: Shader) -> Program:
         functions, source = self._gl, source_of(shader, self._es)
-        if "shaders" in os.environ.get("TENSORPLUG_DEBUG", ""):
+        if "shaders" in os.environ.get("TENSORPLUG_DEBUG", "").split(","):
             print(source, file=sys.stderr)
         stages = {gl.COMPUTE_SHADER: source}
         if not shader.group:

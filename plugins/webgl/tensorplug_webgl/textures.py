@@ -14,6 +14,7 @@ from .device import Device
 from .layouts import WORD, ceil_div
 
 _WIDEST = 512
+_BUFFER_UNIT = 64  # words
 
 
 class Format(NamedTuple):
@@ -45,13 +46,15 @@ class TooLarge(tp.Error):
     """A tensor does not fit in one texture."""
 
 
-def _size_class(count: int) -> int:
+def _size_class(count: int, unit: int = 1) -> int:
     """Round up to one of four sizes an octave, so that textures serve many shapes.
 
-    None is a power of two, because llvmpipe compiles a shader again for each operand that is.
+    Each is an odd number of units. llvmpipe compiles a shader again for each operand whose size
+    is a power of two, or a buffer's whose second byte is zero.
     """
-    step = 1 << max(count.bit_length() - 3, 1)
-    return ceil_div(count, step) * step + 1
+    units = ceil_div(count, unit)
+    step = 1 << max(units.bit_length() - 3, 1)
+    return (ceil_div(units, step) * step + 1) * unit
 
 
 class Texture:
@@ -146,7 +149,7 @@ class Pool:
         if texels > most:
             raise TooLarge(f"{words:,} values do not fit in one texture of {most * form.words:,}.")
         if linear:
-            return Extent(form, 0, min(_size_class(max(texels, 16)), most))
+            return Extent(form, 0, min(_size_class(texels, _BUFFER_UNIT // form.words), most))
         # Eight rows or more fill the rasteriser's blocks; beyond that, width feeds its threads.
         width = min(1 << max(texels.bit_length() - 4, 0), _WIDEST, widest)
         while width * self.side < texels:

@@ -63,8 +63,9 @@ class EglContext(Context):
         self._previous: Sequence[int | None] = ()
         bound = egl.QueryAPI()
         try:
-            for self._display in self._displays(device):
-                if self._display and egl.Initialize(self._display, None, None):
+            for display in self._displays(device):
+                if display and egl.Initialize(display, None, None):
+                    self._display = display
                     self._handle = self._create(api)
                     if self._handle:
                         return

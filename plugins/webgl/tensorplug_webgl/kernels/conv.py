@@ -18,9 +18,10 @@ from ..shaders import products as text
 from ..shaders.frame import Operand
 from ..tuning import MOST_STEPS
 from .elementwise import Access, broadcasting, strided, strides_of
+from .epilogues import Epilogue, fuse
 from .movement import build_zero_pad
 from .planes import Run
-from .products import Epilogue, complex_product, in_passes, then, with_epilogue
+from .products import complex_product, in_passes, then, with_epilogue
 from .reduction import window_uniforms
 
 _WIDEST_UNROLLED = 16
@@ -58,9 +59,9 @@ def _with_filter(
 
 
 def _tile_columns(choices: Sequence[int], columns: int, exact: bool) -> int:
-    """Return the best number of columns in a tile of those that waste under an eighth."""
+    """Return the best number of columns in a tile of those that waste no more than a quarter."""
     return next(
-        n for n in choices if -columns % n * 8 <= (0 if exact else columns) and n <= columns
+        n for n in choices if -columns % n * 4 <= (0 if exact else columns) and n <= columns
     )
 
 
@@ -91,10 +92,9 @@ def build_dense(
     )
     padded = tp.TensorSpec((*result.shape[:-1], columns * width), result.dtype)
     is_whole = padded.shape == result.shape
-    fused = (
-        Epilogue.fused(expr, result, extras) if expr and is_whole and steps <= MOST_STEPS else None
-    )
-    epilogue = fused or Epilogue()
+    in_one_pass = steps <= MOST_STEPS
+    fused = fuse(expr, result, extras, not window) if is_whole and in_one_pass else None
+    epilogue = (in_one_pass and (fused or fuse(None, padded, (), not window))) or Epilogue()
     rows = tuning.product_rows if pixels > 1 else 1
     across = _tile_columns(tuning.product_columns, columns // groups, groups > 1) if rows > 1 else 1
     body = text.convolution(epilogue.finish(result, width), rows, across, depth, bool(window))
@@ -111,7 +111,7 @@ def build_dense(
         def one_pass(**span: int) -> Pass:
             return Pass(target, body, padded, width, operands, uniforms | span, count)
 
-        product = in_passes(target, padded, steps, one_pass)
+        product = epilogue.feeding(in_passes(target, padded, steps, one_pass))
         if is_whole:
             return product if fused else with_epilogue(target, product, result, extras, expr)
         accesses = [Access(0, strides_of(padded.shape))]
@@ -130,7 +130,7 @@ def _build_depthwise(
     window: Mapping[str, int],
 ) -> Any:
     (batch, height, across, channels), run = result.shape, target.tuning.depthwise_run
-    width, fused = target.width(channels), Epilogue.fused(expr, result, extras) if expr else None
+    width, fused = target.width(channels), fuse(expr, result, extras, False)
     epilogue, tiles = fused or Epilogue(), ceil_div(across, run)
     shape = window["WINDOW_X"], window["STRIDE_X"], window["DILATION_X"]
     body = text.depthwise(epilogue.finish(result, width), run, *shape)
@@ -139,7 +139,7 @@ def _build_depthwise(
 
     def making(filter_operand: Operand) -> Run:
         operands = {"x": width, "w": filter_operand, **epilogue.operands(width)}
-        product = Pass(target, body, result, width, operands, uniforms, count)
+        product = epilogue.feeding(Pass(target, body, result, width, operands, uniforms, count))
         return product if fused else with_epilogue(target, product, result, extras, expr)
 
     return _with_filter(target, w, channels, width, making)

@@ -39,7 +39,7 @@ def _collapsed(shape: Sequence[int], accesses: Sequence[Access]) -> list[tuple[i
     for size, *steps in zip(shape, *[access.steps for access in accesses], strict=True):
         if size == 1:
             continue
-        if axes and all([old == new * size for old, new in zip(axes[-1][1:], steps, strict=True)]):
+        if axes and axes[-1][1:] == tuple([step * size for step in steps]):
             size *= axes.pop()[0]
         axes.append((size, *steps))
     return axes or [(1, *[1] * len(accesses))]

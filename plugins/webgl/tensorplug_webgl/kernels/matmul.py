@@ -13,8 +13,9 @@ from ..records import Blocked, Contents, Record
 from ..shaders import movement
 from ..shaders.products import block_product
 from .conv import build_dense
+from .epilogues import Epilogue
 from .planes import Run
-from .products import Epilogue, complex_product, in_passes, with_epilogue
+from .products import complex_product, in_passes, with_epilogue
 
 
 def _sizes(layout: Blocks) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What `conv` and `matmul` share: epilogues, long sums and complex operands."""
+"""What `conv` and `matmul` share: separate epilogues, long sums and complex operands."""
 
 from __future__ import annotations
 
@@ -6,56 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-import attrs
-
 import tensorplug as tp
 from tensorplug.primitives import Expr
 
 from ..launch import Target
 from ..records import ComplexRecord
-from ..shaders.expression import Unsupported, formula, is_cheap
-from ..shaders.movement import ALIGNED, FIXED
-from ..shaders.products import PER_COLUMN, Finish
 from ..tuning import MOST_STEPS
 from .elementwise import build_binary, build_map
 from .planes import Run, plane
-
-
-@attrs.frozen
-class Epilogue:
-    """An epilogue that a product's own shader can apply, or none."""
-
-    expr: Expr | None = None
-    lies: tuple[str, ...] = ()
-
-    @classmethod
-    def fused(
-        cls, expr: Expr, result: tp.TensorSpec, extras: Sequence[tp.TensorSpec]
-    ) -> Epilogue | None:
-        columns = result.shape[-1]
-        lies = []
-        for extra in extras:
-            if extra.size == 1:
-                lies.append(FIXED)
-            elif extra.size == extra.shape[-1] == columns:
-                lies.append(PER_COLUMN)
-            elif extra.size == result.size:
-                lies.append(ALIGNED)
-            else:
-                return None
-        return cls(expr, tuple(lies)) if is_cheap(expr) else None
-
-    def finish(self, result: tp.TensorSpec, width: int) -> Finish:
-        if result.dtype.kind == "b":
-            raise Unsupported("bool has no products.")
-        return Finish(result.dtype, width, formula(self.expr).code if self.expr else "", self.lies)
-
-    def operands(self, width: int) -> dict[str, int]:
-        return {f"extra_e{n}": 1 if lie == FIXED else width for n, lie in enumerate(self.lies)}
-
-    @property
-    def uniforms(self) -> dict[str, int]:
-        return formula(self.expr).uniforms if self.expr else {}
 
 
 def then(product: Run, rest: Run) -> Run:

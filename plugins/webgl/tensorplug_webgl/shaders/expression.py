@@ -26,8 +26,18 @@ _TO_WORD = {"f": "floatBitsToUint({})", "c": "floatBitsToUint(PART == 0 ? {0}.x 
 _OPERATORS = {
     name: f"{{}} {sign} {{}}"
     for name, sign in {
-        "add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^",
-        "shl": "<<", "shr": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
+        "add": "+",
+        "sub": "-",
+        "mul": "*",
+        "and": "&",
+        "or": "|",
+        "xor": "^",
+        "shl": "<<",
+        "shr": ">>",
+        "eq": "==",
+        "ne": "!=",
+        "lt": "<",
+        "le": "<=",
     }.items()
 }
 _SAME = dict.fromkeys(("floor", "ceil", "rint", "real"), "{}")
@@ -35,7 +45,10 @@ _INTEGER = {
     **_OPERATORS,
     **_SAME,
     **dict.fromkeys(("isnan", "isinf"), "false"),
-    "max": "max({}, {})", "min": "min({}, {})", "not": "~{}", "neg": "-{}",
+    "max": "max({}, {})",
+    "min": "min({}, {})",
+    "not": "~{}",
+    "neg": "-{}",
 }
 _INLINE = {
     "i": {**_INTEGER, "sign": "sign({})", "imag": "0"},
@@ -46,7 +59,11 @@ _INLINE = {
         **dict.fromkeys(("and", "mul", "min"), "{} && {}"),
         **dict.fromkeys(("or", "add", "max"), "{} || {}"),
         **dict.fromkeys(("xor", "ne"), "{} != {}"),
-        "not": "!{}", "eq": "{} == {}", "lt": "!{} && {}", "le": "!{} || {}", "abs": "{}",
+        "not": "!{}",
+        "eq": "{} == {}",
+        "lt": "!{} && {}",
+        "le": "!{} || {}",
+        "abs": "{}",
     },
 }
 _CHEAP = frozenset("operand literal add sub mul max min neg abs lt le where".split())

@@ -40,7 +40,7 @@ float f_div(float a, float b) {
     float q = keep(a / b), q1 = f_top(q), q0 = q - q1, b1 = f_top(b), b0 = b - b1;
     float residual = keep(keep(keep(a - q1 * b1) - q1 * b0) - q0 * b1) - q0 * b0;
     float better = q + residual / b;
-    return f_finite(better) && abs(a) > 1e-30 && q != 0.0 ? better : q;
+    return f_finite(better) && min(min(abs(a), abs(b)), abs(q)) > 1e-28 ? better : q;
 }
 
 float f_rsqrt(float x) { return f_div(1.0, f_sqrt(x)); }

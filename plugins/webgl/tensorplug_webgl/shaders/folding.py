@@ -67,7 +67,8 @@ void work(int i) {
 POOL = """
 void work(int i) {
     int image = i, channel = peel(image, INNER);
-    int left = peel(image, OUT_WIDTH) * STRIDE_X - LEFT, top = peel(image, OUT_HEIGHT) * STRIDE_Y - TOP;
+    int left = peel(image, OUT_WIDTH) * STRIDE_X - LEFT;
+    int top = peel(image, OUT_HEIGHT) * STRIDE_Y - TOP;
     int y = top, across = 0;
     V total = NOTHING;
     do {
@@ -131,7 +132,8 @@ void work(int i) {
     do {
         int earlier = int(best((row * COUNT + at) * INNER + inner));
         int position = COUNT == LENGTH ? at : earlier;
-        uint key = KIND_key(x((row * LENGTH + position) * INNER + inner), uint(NAN_AS)) ^ uint(FLIP);
+        uint value = x((row * LENGTH + position) * INNER + inner);
+        uint key = KIND_key(value, uint(NAN_AS)) ^ uint(FLIP);
         winner = winner < 0 || key > highest ? position : winner;
         highest = max(highest, key);
     } while (++at < end);
@@ -148,7 +150,7 @@ int entry(int run, int at) {
     int earlier = int(best((row * RUNS + run) * RUN + at & mask));
     return mask == 0 ? LENGTH : RUNS == LENGTH ? run : earlier;
 }
-uint key(int position) { return KIND_key(x(row * LENGTH + min(position, LENGTH - 1)), 0x7fffffffu); }
+uint key(int at) { return KIND_key(x(row * LENGTH + min(at, LENGTH - 1)), 0x7fffffffu); }
 bool leads(int left, int right) {
     uint a = key(left), b = key(right);
     return right == LENGTH || (left < LENGTH && a >= b);

@@ -84,7 +84,8 @@ void work(int i) {
     F total = F(0);
     do {
         int at = clamp(int(indices(tap)), 0, LENGTH - 1);
-        total += uintBitsToFloat(weights(tap)) * uintBitsToFloat(x((row * LENGTH + at) * INNER + inner));
+        F seen = uintBitsToFloat(x((row * LENGTH + at) * INNER + inner));
+        total += uintBitsToFloat(weights(tap)) * seen;
     } while (++tap < end);
     store(i, floatBitsToUint(total));
 }"""
@@ -97,7 +98,8 @@ uint element(int matrix, int row, int column) {
 }
 void work(int i) {
     int m = i, c = 2 * peel(m, ACROSS), r = 2 * peel(m, DOWN);
-    store(i, W(element(m, r, c), element(m, r, c + 1), element(m, r + 1, c), element(m, r + 1, c + 1)));
+    uvec2 top = uvec2(element(m, r, c), element(m, r, c + 1));
+    store(i, W(top, element(m, r + 1, c), element(m, r + 1, c + 1)));
 }"""
 UNPACK_BLOCKS = """
 void work(int i) {

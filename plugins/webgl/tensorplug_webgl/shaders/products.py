@@ -33,23 +33,30 @@ class Finish(NamedTuple):
         value = f"uintBitsToFloat({words})" if self.dtype.kind == "f" else words
         return f"{self.number(width)} {name} = {value};"
 
-    def stores(self, column: str, sums: dict[str, str]) -> list[str]:
-        """Store sums of one column. `sums` maps each variable to its row in the result."""
-        names = [f"e{n}" for n in range(len(self.extras))]
-        lines = ["{", f"int at, across = {column};", "W sum;"]
-        for name, lie in zip(names, self.extras, strict=True):
-            place = {FIXED: "0", PER_COLUMN: "across"}.get(lie)
-            lines.append(f"W {name} = W(extra_{name}({place}));" if place else f"W {name};")
-        for total, row in sums.items():
-            word = f"floatBitsToUint({total})" if self.dtype.kind == "f" else total
-            lines += [f"at = {row} * COLUMNS + across;", f"sum = {word};"]
+    def stores(self, sums: list[list[str]], columns: list[str], row: str, count: str) -> list[str]:
+        """Store the first `count` rows of a tile of `sums`, from `row` of the result down.
+
+        The rows are a loop, since stores and epilogues take most of the time to compile.
+        """
+        before, each = [f"int place = {row} * COLUMNS, rows = {count}, m = 0;"], []
+        for n, column in enumerate(columns):
+            each.append(f"{self.number(self.width)} sum{n} = {sums[0][n]};")
+            each += [f"sum{n} = m == {m} ? {sums[m][n]} : sum{n};" for m in range(1, len(sums))]
+            word = f"floatBitsToUint(sum{n})" if self.dtype.kind == "f" else f"sum{n}"
             if self.dtype.itemsize < 4:
-                lines.append(f"sum = {applied(['sum'], self.width, 'wrap')};")
-            for name, lie in zip(names, self.extras, strict=True):
-                lines += [f"{name} = extra_{name}(at);"] * (lie == ALIGNED)
-            value = applied(["sum", *names], self.width) if self.code else "sum"
-            lines.append(f"store(at, {value});")
-        return [*lines, "}"]
+                word = applied([word], self.width, "wrap")
+            each.append(f"W v{n} = {word};")
+            for e, lie in enumerate(self.extras):
+                at = {FIXED: "0", PER_COLUMN: column, ALIGNED: f"place + {column}"}[lie]
+                fetch = f"W e{e}_{n} = W(extra{e}({at} & HAS{e})) & uint(HAS{e});"
+                (each if lie == ALIGNED else before).append(fetch)
+            if self.code:
+                extras = [f"e{e}_{n}" for e in range(len(self.extras))]
+                each.append(f"v{n} = {applied([f'v{n}', *extras], self.width)};")
+        each += [f"store(place + {column}, v{n});" for n, column in enumerate(columns)]
+        if len(sums) > 1:
+            each = ["do {", *each, "place += COLUMNS;", "} while (++m < rows);"]
+        return [*before, *each, "}"]
 
     def start(self, sums: list[str]) -> list[str]:
         wrap = f"uint wrap(uint word) {{ return {wrapped('word', self.dtype)}; }}"
@@ -114,9 +121,9 @@ def convolution(finish: Finish, rows: int, columns: int, depth: int, windowed: b
             "tap_x = tap_x == WINDOW_X ? 0 : tap_x;",
         ]
     lines.append("} while (++k < END);")
-    for n in range(columns):
-        lines += finish.stores(f"column + {n}", {f"s{m}_{n}": f"p{m}" for m in range(rows)})
-    return "\n".join([*lines, "}"])
+    sums = [[f"s{m}_{n}" for n in range(columns)] for m in range(rows)]
+    places = [f"column + {n}" for n in range(columns)]
+    return "\n".join(lines + finish.stores(sums, places, "p0", f"min({rows}, PIXELS - p0)"))
 
 
 @lru_cache(maxsize=256)
@@ -148,9 +155,8 @@ def depthwise(finish: Finish, run: int, window: int, stride: int, dilation: int)
         fetched.update(seen)
         lines.append(f"s{m} += {' + '.join(f'a{dx} * w{j}' for j, dx in enumerate(seen))};")
     lines += ["y += DILATION_Y;", "} while (++k < WINDOW_Y);"]
-    # The sums past the end of a line are of other windows. They go first, and are overwritten.
-    rows = {f"s{m}": f"(line * OUT_WIDTH + min(first + {m}, OUT_WIDTH - 1))" for m in range(run)}
-    return "\n".join([*lines, *finish.stores("column", dict(reversed(rows.items()))), "}"])
+    sums, row = [[f"s{m}"] for m in range(run)], "(line * OUT_WIDTH + first)"
+    return "\n".join(lines + finish.stores(sums, ["column"], row, f"min({run}, OUT_WIDTH - first)"))
 
 
 @lru_cache(maxsize=64)
@@ -162,7 +168,8 @@ def block_product(finish: Finish, side: int, transpose_a: bool, transpose_b: boo
     span, packed = range(side), finish.width == 4
     lines = finish.start([f"s{m}_{n}" for m in span for n in span])
     lines += [
-        f"int matrix = i, left = peel(matrix, TILES) * {side}, top = peel(matrix, STRIPS) * {side};",
+        f"int matrix = i, left = peel(matrix, TILES) * {side};",
+        f"int top = peel(matrix, STRIPS) * {side};",
         *[
             f"int r{m} = min(top + {m}, ROWS - 1), c{m} = min(left + {m}, COLUMNS - 1);"
             for m in span
@@ -179,6 +186,6 @@ def block_product(finish: Finish, side: int, transpose_a: bool, transpose_b: boo
     product = "a{0}.xxzz * b{1}.xyxy + a{0}.yyww * b{1}.zwzw" if packed else "a{0} * b{1}"
     lines += [f"s{m}_{n} += {product.format(m, n)};" for m in span for n in span]
     lines.append("} while (++k < END);")
-    for n in span:
-        lines += finish.stores(f"c{n}", {f"s{m}_{n}": f"(matrix * ROWS + r{m})" for m in span})
-    return "\n".join([*lines, "}"])
+    sums, places = [[f"s{m}_{n}" for n in span] for m in span], [f"c{n}" for n in span]
+    row, count = "(matrix * ROWS + top)", f"min({side}, ROWS - top)"
+    return "\n".join(lines + finish.stores(sums, places, row, count))
