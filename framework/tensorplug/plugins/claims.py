@@ -12,7 +12,6 @@ from ..graph.ops import NodeClass, OpDef
 
 if TYPE_CHECKING:
     from ..formats import Format
-    from ..graph.graph import Graph
 
 Entries = Iterator[tuple[Hashable, Any]]
 
@@ -23,8 +22,9 @@ class KernelDef(NamedTuple):
 
 
 class PassDef(NamedTuple):
-    rewrite: Callable[[Graph], None]
+    rewrite: Callable[..., None]
     order: int
+    stage: str
 
 
 class Claim(NamedTuple):
@@ -65,11 +65,14 @@ def _handler(node_class: NodeClass | str, handler: NodeHandler) -> Entries:
     yield node_class, handler
 
 
-def _pass(name: str, rewrite: Callable[[Graph], None], *, order: int = 100) -> Entries:
+def _pass(
+    name: str, rewrite: Callable[..., None], *, order: int = 100, stage: str = "run"
+) -> Entries:
     _require(isinstance(name, str), name, "the name of a pass")
     _require(callable(rewrite), rewrite, "a function that rewrites a graph")
     _require(isinstance(order, int), order, "the order, an integer")
-    yield name, PassDef(rewrite, order)
+    _require(stage in ("run", "export"), stage, 'the stage, "run" or "export"')
+    yield name, PassDef(rewrite, order, stage)
 
 
 def _format(format: Format) -> Entries:

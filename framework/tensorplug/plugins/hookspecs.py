@@ -44,7 +44,11 @@ def tensorplug_register_node_handlers(register: Register) -> None:
 
 @hookspec
 def tensorplug_register_passes(register: Register) -> None:
-    """`register(name, rewrite, order=100)`: `rewrite(body)` edits a graph; low orders go first."""
+    """`register(name, rewrite, order=100)`: `rewrite(body)` edits a graph; low orders go first.
+
+    With `stage="export"` it runs only when a model is extracted, as `rewrite(body, evaluate)`.
+    `evaluate(graph, tensors)` computes tensors of any graph with the model's variables and tables.
+    """
 
 
 @hookspec
