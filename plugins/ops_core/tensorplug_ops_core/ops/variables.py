@@ -84,7 +84,15 @@ def ref_variable(
 
 
 @op("VarHandleOp", outputs=["resource: resource"], stateful=True)
-def var_handle(*, dtype: DType, container: str = "", shared_name: str = "", node: tp.Node) -> Value:
+def var_handle(
+    *,
+    dtype: DType,
+    shape: Shape | None = None,
+    container: str = "",
+    shared_name: str = "",
+    node: tp.Node,
+) -> Value:
+    """`shape` binds nothing: a resource variable has the shape of what it is given."""
     if shared_name == _ANONYMOUS:
         return runtime_call(lambda _: Declared(node.name, dtype))[0]
     name = shared_name or node.name
