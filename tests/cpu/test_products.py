@@ -23,6 +23,8 @@ CONVOLUTIONS = {
     "colour image": ((1, 67, 64, 3), (3, 3, 3, 10), {"strides": (2, 2), "pads": ((0, 1), (0, 1))}),
     "grey image": ((2, 40, 41, 1), (5, 5, 1, 8), {"pads": ((2, 2), (2, 2))}),
     "deep": ((1, 7, 7, 96), (3, 3, 96, 130), {"pads": SAME}),
+    "deep and large": ((2, 23, 30, 36), (3, 3, 36, 44), {"pads": ((1, 1), (0, 1))}),
+    "deep and small": ((1, 14, 14, 130), (3, 3, 130, 200), {"pads": SAME}),
     "one filter": ((1, 45, 50, 9), (5, 3, 9, 1), {"pads": ((2, 2), (1, 1))}),
     "few filters": ((2, 44, 41, 32), (3, 3, 32, 4), {"pads": SAME}),
     "few filters, strided": ((2, 44, 41, 32), (3, 3, 32, 3), {"strides": (2, 3)}),
@@ -64,7 +66,7 @@ def test_nan_and_infinity_reach_only_the_windows_that_hold_them(agrees, rng, nam
     image, weights, params = CONVOLUTIONS[name]
     x = normal(rng, *image)
     x.flat[[0, x.size // 2, -1]] = np.inf, np.nan, -np.inf
-    agrees("conv", x, normal(rng, *weights), **conv_params(**params))
+    agrees("conv", x, normal(rng, *weights) / 4, constants=(1,), **conv_params(**params))
 
 
 def test_convolutions_of_random_geometry(agrees, rng):

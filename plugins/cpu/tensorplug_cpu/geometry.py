@@ -49,7 +49,7 @@ class Windows(NamedTuple):
 
     @property
     def steps(self) -> tuple[int, ...]:
-        """Bytes of the padded image along (image, row, column, window row, window column, channel)."""
+        """Padded strides by (image, row, column, window row, window column, channel)."""
         _, height, width, channels = self.padded
         pixel, line = 4 * channels, 4 * channels * width
         (down, across), (below, beside) = self.strides, self.dilations

@@ -318,14 +318,14 @@ class Function:
 
 
 class Task(Function):
-    """A kernel: `void kernel(i64 *sizes, float **arrays, i64 number)` does one share of the work.
+    """A kernel: `kernel(sizes, arrays, number, thread)` does one numbered share of the work.
 
     `task["rows"]` is a size, which the builder gives under that name. Array 0 is the result.
     """
 
     def __init__(self) -> None:
-        super().__init__("kernel", ["ptr", "ptr", "i64"])
-        self.number = self.parameters[2]
+        super().__init__("kernel", ["ptr", "ptr", "i64", "i64"])
+        self.number, self.thread = self.parameters[2:]
         self.fields: dict[str, Value] = {}
         self._arrays: dict[int, Value] = {}
 
@@ -343,7 +343,8 @@ class Task(Function):
 
     def table(self, name: str, count: int) -> Value:
         """Return the address of the sizes `name0`, `name1`..., which must not have been used."""
-        return [self.field(f"{name}{index}") for index in range(count)][0]
+        addresses = [self.field(f"{name}{index}") for index in range(count)]
+        return addresses[0]
 
     def array(self, index: int | Value) -> Value:
         if isinstance(index, Value):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import tensorplug as tp
 
 from ..buffers import FLOAT, allocator
 from ..geometry import Windows
+from ..plain.products import build_conv as build_plain_conv
 from ..weights import with_weights
 from .channelwise import build_depthwise
 from .compiler import Target
@@ -18,6 +19,7 @@ from .engine import Jit, shares
 from .epilogue import Epilogue, with_epilogue
 from .movement import padder
 from .tiles import MOST_PIXELS, Tile, emit_dots, emit_panels, pack_panels, pack_runs
+from .winograd import POINTS, SUMS_START, emit_winograd, pack_points
 
 _TILES = {16: ((6, 2), (4, 3), (8, 1)), 32: ((6, 4), (8, 3), (8, 2), (8, 1))}
 """(pixels, vectors) by the number of vector registers."""
@@ -51,27 +53,35 @@ def _window_sizes(windows: Windows) -> dict[str, int]:
     }
 
 
-def _panel_job(
-    jit: Jit, windows: Windows, tile: Tile, epilogue: Epilogue | None, sizes: dict[str, int]
-) -> Callable[..., tp.Array]:
-    pixels, filters = math.prod(windows.result[:3]), windows.result[3]
-    depth, panels = math.prod(windows.size) * windows.image[3], tile.panels(filters)
-    work = pixels * panels * tile.vectors * (depth + 8) * (3 if tile.pixels == 1 else 1)
-    wanted = jit.tasks_for(work)
-    image = math.prod(windows.image)
-    blocks = max(-(-pixels // (MOST_PIXELS - tile.pixels)), image // _CACHED_FLOATS)
+def _cut_panels(
+    jit: Jit, tile: Tile, name: str, rows: int, depth: int, filters: int, image: int, most_rows: int
+) -> tuple[int, int, dict[str, int]]:
+    """Cut a product into blocks of rows by groups of panels. Return the tasks, work and sizes."""
+    panels, width = tile.panels(filters), tile.vectors * tile.lanes
+    work = rows * panels * tile.vectors * (depth + 8) * (3 if tile.pixels == 1 else 1)
+    wanted, blocks = jit.tasks_for(work), -(-rows // most_rows)
     # Threads share whichever operand is the smaller, and each reads its own part of the other.
     if image > depth * filters or panels < jit.threads:
         blocks = max(blocks, wanted)
     if blocks > 1:
         blocks += -blocks % jit.threads
-    blocks, pixel_sizes = shares("pixels", pixels, blocks, tile.pixels)
+    blocks, sizes = shares(name, rows, blocks, tile.pixels)
+    if name == "squares":  # each group of panels transforms the patches again
+        wanted = min(wanted, 2 * jit.threads)
     groups, panel_sizes = shares("panels", panels, -(-wanted // blocks))
-    width = tile.vectors * tile.lanes
-    sizes = {**sizes, **pixel_sizes, **panel_sizes}
-    sizes.update(panel_parts=groups, filters=filters, panel_size=depth * width)
-    sizes["prefetch_bytes"] = -(-4 * width * tile.pixels // sizes["pixels_each"])
-    return jit.job(jit.code(emit_panels, tile, epilogue), blocks * groups, work, sizes)
+    sizes.update(panel_sizes, panel_parts=groups, filters=filters, panel_size=depth * width)
+    sizes["prefetch_bytes"] = -(-4 * width * tile.pixels // sizes[f"{name}_each"])
+    return blocks * groups, work, sizes
+
+
+def _panel_job(
+    jit: Jit, windows: Windows, tile: Tile, epilogue: Epilogue | None, sizes: dict[str, int]
+) -> Callable[..., tp.Array]:
+    pixels, image = math.prod(windows.result[:3]), math.prod(windows.image)
+    depth, filters = math.prod(windows.size) * windows.image[3], windows.result[3]
+    most = min(MOST_PIXELS - tile.pixels, 1 + pixels // max(image // _CACHED_FLOATS, 1))
+    tasks, work, cuts = _cut_panels(jit, tile, "pixels", pixels, depth, filters, image, most)
+    return jit.job(jit.code(emit_panels, tile, epilogue), tasks, work, sizes | cuts)
 
 
 def _dot_job(
@@ -113,10 +123,59 @@ def _product(
     return with_epilogue(params, specs, jit, build, can_fuse=not by_dots)
 
 
+def _suits_winograd(windows: Windows, lanes: int) -> bool:
+    """The transforms must be small beside the products, and the weights used often enough."""
+    (batch, height, width, filters), channels = windows.result, windows.image[3]
+    if windows.size != (3, 3) or not windows.strides == windows.dilations == (1, 1):
+        return False
+    is_deep = min(channels, filters) >= max(lanes, 16) and channels * filters >= 512
+    return is_deep and min(height, width) >= 6 and batch * height * width >= 144
+
+
+def _winograd(
+    params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit, windows: Windows
+) -> tp.Kernel:
+    (batch, height, width, filters), channels = windows.result, windows.image[3]
+    down, across, depth = -(-height // 2), -(-width // 2), POINTS * channels
+    squares, result = batch * down * across, params["outputs"][0]
+    tile, most = _choose_tile(jit.target, squares, filters), max(_CACHED_FLOATS // depth, 56)
+    tasks, work, sizes = _cut_panels(
+        jit, tile, "squares", squares, depth, filters, squares * depth, most
+    )
+    patch_size = depth + 16  # so that the patches of a tile fall in different cache sets
+    room = SUMS_START + POINTS * math.prod(tile) + (1 + sizes["squares_each"]) * patch_size
+    sizes.update(squares_down=down, squares_across=across, patch_size=patch_size, scratch_size=room)
+    sizes.update(channels=channels, height=height, width=width)
+    sizes.update(image_height=windows.image[1], image_width=windows.image[2])
+    sizes.update(pad_top=windows.pads[0][0], pad_left=windows.pads[1][0])
+    new, new_scratch = allocator(result.shape), allocator((min(jit.threads, tasks), room))
+
+    def build(epilogue: Epilogue | None, literals: dict[str, int]) -> tp.Kernel:
+        job = jit.job(jit.code(emit_winograd, tile, epilogue), tasks, work, sizes | literals)
+
+        @cache
+        def direct() -> tp.Kernel:
+            request = params if epilogue else {**params, "epilogue": None}
+            kernel: tp.Kernel = build_plain_conv(request, specs, jit.threads)
+            return kernel
+
+        def run(points: tp.Array, x: tp.Array, _: None, *extras: tp.Array) -> tp.Array:
+            scratch = new_scratch()
+            scratch[:, 0] = 0
+            made = job(new, points, x, scratch, *extras)
+            return direct().run(x, None, *extras) if any(scratch[:, 0].tolist()) else made
+
+        return with_weights(run, specs[1], pack_points, tile.vectors, tile.lanes)
+
+    return with_epilogue(params, specs, jit, build)
+
+
 def build_conv(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:
     windows, groups = Windows.of(params, specs), params["groups"]
     if specs[0].dtype != FLOAT:
         return NotImplemented
+    if groups == 1 and specs[1].constant and _suits_winograd(windows, jit.target.lanes):
+        return _winograd(params, specs, jit, windows)
     if groups == 1:
         return _product(params, specs, jit, windows)
     if groups == windows.image[3] == windows.result[3]:

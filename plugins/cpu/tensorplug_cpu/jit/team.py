@@ -1,10 +1,11 @@
 """The threads that run kernels, and the call that takes Python to them.
 
 `launch(job, new, *operands)` fills and returns `new()`. It is a builtin function in generated code,
-so a small kernel runs with no Python at all. It deals each thread a run of the job's tasks, the same run for each layer of a
-model, which keeps a thread's part of an image in its own cache. A thread that is done takes tasks
-from the others. The caller works too, and waits only for tasks that have been started: workers
-that are asleep, starved or lost in a fork slow a job down but cannot stop it.
+so a small kernel runs with no Python at all. It deals each thread a run of the job's tasks, the
+same run for each layer of a model, which keeps a thread's part of an image in its own cache. A
+thread that is done takes tasks from the others. The caller works too, and waits only for tasks
+that have been started: workers that are asleep, starved or lost in a fork slow a job down but
+cannot stop it.
 
 Workers are plain threads that Python does not know of. They spin for about a millisecond after a
 job, yielding the core to whoever wants it, and then sleep on a lock.
@@ -79,8 +80,8 @@ class _TeamCode(Function):
         with self.when((spins.value & _SPINS_BETWEEN_YIELDS - 1).equals(0)):
             self.call("tensorplug_yield", [], "i32")
 
-    def run_task(self, job: Value, arrays: Value, number: Value) -> None:
-        self.call(_word(job, CODE, "ptr"), [job.at(SIZES, "i64"), arrays, number])
+    def run_task(self, job: Value, arrays: Value, number: Value, thread: Value) -> None:
+        self.call(_word(job, CODE, "ptr"), [job.at(SIZES, "i64"), arrays, number, thread])
 
     def work(self, board: Value, job: Value, arrays: Value, own: Value) -> None:
         """Do the tasks of seat `own`, and then any that are left at the others."""
@@ -90,7 +91,7 @@ class _TeamCode(Function):
             with self.forever() as done:
                 task = self.change(seat, _NEXT, "add", 1)
                 self.jump_if(task >= _word(seat, _END), done)
-                self.run_task(job, arrays, task)
+                self.run_task(job, arrays, task, own)
 
 
 def _word(base: Value, word: Operand, element: str = "i64") -> Value:
@@ -136,7 +137,7 @@ def emit_launch(family: str) -> str:
             _emit_shared_run(f, board, job, arrays)
         else:
             with f.loop(0, _word(job, TASKS)) as number:
-                f.run_task(job, arrays, number)
+                f.run_task(job, arrays, number, f.index(0))
     with f.when(threads > 0):
         f.call("PyEval_RestoreThread", [state.value])
     f.finish(result)

@@ -42,6 +42,41 @@ class Tile(NamedTuple):
     def panels(self, filters: int) -> int:
         return -(-filters // (self.vectors * self.lanes))
 
+    def channel(self, panel: Value, vector: Value | int, filters: Value) -> Value:
+        """Return the first filter of a vector."""
+        return ((panel * self.vectors + vector) * self.lanes).at_most(filters - self.lanes)
+
+
+class TileSums:
+    """The registers of a tile. Iterating gives (pixel, vector, sum)."""
+
+    def __init__(self, task: Task, tile: Tile) -> None:
+        self._task, self._tile = task, tile
+        zero = task.constant(0, "float", tile.lanes)
+        self.rows = [[Variable(zero) for _ in range(tile.vectors)] for _ in range(tile.pixels)]
+
+    def __iter__(self) -> Iterator[tuple[int, int, Value]]:
+        for pixel, row in enumerate(self.rows):
+            yield from ((pixel, vector, total.value) for vector, total in enumerate(row))
+
+    def accumulate(
+        self, windows: list[Value], k: Value, weights: Variable, ahead: Variable
+    ) -> None:
+        """Add float `k` of each window times the next weights.
+
+        Weights come from main memory, so the tiles of one panel fetch the next, at `ahead`.
+        """
+        pixels, vectors, lanes = self._tile
+        if pixels > 1:
+            ahead.value.prefetch()
+            ahead.value = ahead.value.at(self._task["prefetch_bytes"], "i8")
+        loaded = [(weights.value + vector * lanes).load(lanes) for vector in range(vectors)]
+        weights.value += vectors * lanes
+        for window, row in zip(windows, self.rows, strict=True):
+            x = (window + k).load().splat(lanes)
+            for total, weight in zip(row, loaded, strict=True):
+                total.value = x.times_plus(weight, total.value)
+
 
 def pack_panels(w: tp.Array, transposed: bool, vectors: int, lanes: int) -> tp.Array:
     """Lay weights out as (panel, float of the window, vector, lane)."""
@@ -100,39 +135,22 @@ def _each_run(task: Task) -> Iterator[Value]:
 
 
 def emit_panels(task: Task, tile: Tile, epilogue: Epilogue | None) -> None:
-    pixels, vectors, lanes = tile
     block, group = divmod(task.number, task["panel_parts"])
     first, stop = task.share(block, "pixels")
-    table = _window_table(task, first, stop, pixels)
-    filters, panel_size = task["filters"], task["panel_size"]
+    table, filters = _window_table(task, first, stop, tile.pixels), task["filters"]
     with task.loop(*task.share(group, "panels")) as panel:
-        panel_start = task.array(WEIGHTS) + panel * panel_size
-        # Weights come from main memory, so the tiles of one panel fetch the next between them.
-        ahead = Variable(panel_start + panel_size)
-        with task.loop(first, stop, pixels) as pixel:
-            windows = _windows(table, pixel - first, pixels)
-            zero = task.constant(0, "float", lanes)
-            sums = [[Variable(zero) for _ in range(vectors)] for _ in windows]
-            weights = Variable(panel_start)
+        panel_start = task.array(WEIGHTS) + panel * task["panel_size"]
+        ahead = Variable(panel_start + task["panel_size"])
+        with task.loop(first, stop, tile.pixels) as pixel:
+            windows = _windows(table, pixel - first, tile.pixels)
+            sums, weights = TileSums(task, tile), Variable(panel_start)
             with _each_run(task) as offset, task.loop(offset, offset + task["run"]) as k:
-                if pixels > 1:
-                    ahead.value.prefetch()
-                    ahead.value = ahead.value.at(task["prefetch_bytes"], "i8")
-                loaded = [(weights.value + v * lanes).load(lanes) for v in range(vectors)]
-                weights.value += vectors * lanes
-                for window, row in zip(windows, sums, strict=True):
-                    x = (window + k).load().splat(lanes)
-                    for total, weight in zip(row, loaded, strict=True):
-                        total.value = x.times_plus(weight, total.value)
-            channels = [
-                ((panel * vectors + v) * lanes).at_most(filters - lanes) for v in range(vectors)
-            ]
-            for index, row in enumerate(sums):
+                sums.accumulate(windows, k, weights, ahead)
+            for index, vector, value in sums:
                 start = (pixel + index).at_most(stop - 1) * filters
-                for total, channel in zip(row, channels, strict=True):
-                    value = total.value
-                    value = epilogue.apply(task, value, start, channel) if epilogue else value
-                    (task.array(0) + start + channel).store(value)
+                channel = tile.channel(panel, vector, filters)
+                value = epilogue.apply(task, value, start, channel) if epilogue else value
+                (task.array(0) + start + channel).store(value)
 
 
 def emit_dots(task: Task, tile: Tile) -> None:
@@ -144,15 +162,13 @@ def emit_dots(task: Task, tile: Tile) -> None:
     mask = task.first_lanes(task["run"] - whole, lanes)
     with task.loop(first, stop, pixels) as pixel:
         windows = _windows(table, pixel - first, pixels)
-        zero = task.constant(0, "float", lanes)
-        sums = [[Variable(zero) for _ in range(filters)] for _ in windows]
-        weights = Variable(task.array(WEIGHTS))
+        sums, weights = TileSums(task, tile), Variable(task.array(WEIGHTS))
 
         def accumulate(k: Value, mask: Value | None) -> None:
             seen = [(window + k).load(lanes, mask=mask) for window in windows]
             for column in range(filters):
                 weight = (weights.value + column * lanes).load(lanes)
-                for x, row in zip(seen, sums, strict=True):
+                for x, row in zip(seen, sums.rows, strict=True):
                     row[column].value = x.times_plus(weight, row[column].value)
             weights.value += filters * lanes
 
@@ -161,7 +177,6 @@ def emit_dots(task: Task, tile: Tile) -> None:
                 accumulate(k, None)
             with task.when(whole < task["run"]):
                 accumulate(offset + whole, mask)
-        for index, row in enumerate(sums):
+        for index, column, total in sums:
             start = task.array(0) + (pixel + index).at_most(stop - 1) * filters
-            for column, total in enumerate(row):
-                (start + column).store(total.value.across(operator.add))
+            (start + column).store(total.across(operator.add))

@@ -95,7 +95,7 @@ def _name(term: int) -> str:
 
 @lru_cache(maxsize=1024)
 def compile_formula(expr: Expr, in_place: bool) -> Formula | None:
-    """Compile an expression with a float32 result, unless it has parts that only the reference does.
+    """Compile an expression with a float32 result, or return None for the reference to do it.
 
     If `in_place`, operand 0 is `out` itself, and is not passed again.
     """
