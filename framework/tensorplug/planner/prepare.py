@@ -70,6 +70,8 @@ def apply_passes(body: Graph, validate: bool = False) -> None:
     """Rewrite a pruned body as the installed passes do before a run, and prune after each."""
     passes = sorted(installed().passes.items(), key=lambda item: (item[1].order, item[0]))
     for name, definition in passes:
+        if definition.stage != "run":
+            continue
         revision = body.revision
         try:
             definition.rewrite(body)
