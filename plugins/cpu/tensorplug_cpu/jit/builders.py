@@ -24,6 +24,8 @@ BUILDERS = {
     "Softmax": reduction.build_softmax,
 }
 
+_MOST_KERNELS = 1024
+
 
 def start() -> Engine:
     engine = Engine()
@@ -41,9 +43,19 @@ def build(
     may_compile: bool,
 ) -> Any:
     """Return a kernel, NotImplemented, or None for one whose code may not be compiled now."""
+    key = None
+    if name not in ("conv", "matmul", "Softmax"):
+        shapes = [(spec.shape, spec.dtype) for spec in specs]
+        key = (name, threads, *shapes, *[p for p in params.items() if p[0] != "outputs"])
+        if (known := engine.kernels.get(key)) is not None:
+            return known
     try:
-        return BUILDERS[name](
-            params, specs, Jit(engine, engine.compiler.target, threads, may_compile)
-        )
+        jit = Jit(engine, engine.compiler.target, threads, may_compile)
+        kernel = BUILDERS[name](params, specs, jit)
     except NotCompiled:
         return None
+    if key is not None:
+        if len(engine.kernels) >= _MOST_KERNELS:
+            engine.kernels.clear()
+        engine.kernels[key] = kernel
+    return kernel

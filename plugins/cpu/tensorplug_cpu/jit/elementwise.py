@@ -35,10 +35,15 @@ def emit_map(task: Task, expr: Expr, moves: tuple[bool, ...] | None, lanes: int)
     rest, part = divmod(rest, task["row_parts"])
     top, bottom = task.share(part, "rows")
 
+    def walked(axis: int, entry: int) -> Value:
+        """The table has a size and each array's step for each axis, innermost first."""
+        with task.on_entry():
+            return task.table(axis * (count + 1) + entry)
+
     def compute(starts: list[Value], column: Value, width: int) -> None:
         def address(array: int, element: str) -> Value:
             place = starts[array] + column * (
-                task[f"column_step{array}"] if moves is None else int(moves[array])
+                walked(0, 1 + array) if moves is None else int(moves[array])
             )
             return task.array(array).at(place, "i8" if element == "i1" else element)
 
@@ -55,10 +60,10 @@ def emit_map(task: Task, expr: Expr, moves: tuple[bool, ...] | None, lanes: int)
     with task.loop(*task.share(rest, "outer")) as outer:
         bases = [task.index(0)] * count
         for axis in range(_OUTER_AXES):
-            outer, position = divmod(outer, task[f"size{axis}"])
-            bases = [b + position * task[f"step{axis}_{i}"] for i, b in enumerate(bases)]
+            outer, position = divmod(outer, walked(2 + axis, 0))
+            bases = [b + position * walked(2 + axis, 1 + i) for i, b in enumerate(bases)]
         with task.loop(top, bottom) as row:
-            starts = [base + row * task[f"row_step{i}"] for i, base in enumerate(bases)]
+            starts = [base + row * walked(1, 1 + i) for i, base in enumerate(bases)]
             for is_wide in [False] if moves is None else task.both_ways(right - left >= lanes):
                 with task.vectors(left, right, lanes if is_wide else 1) as column:
                     compute(starts, column, lanes if is_wide else 1)
@@ -82,7 +87,7 @@ def map_job(
     axes = [(1, (0,) * len(steps))] * (_OUTER_AXES + 2 - len(axes)) + axes
     *outer, (rows, row_steps), (columns, column_steps) = axes
     is_vector = column_steps[0] == 1 and set(column_steps) <= {0, 1}
-    expr, sizes = scalars.without_literals(expr)
+    expr, literals = scalars.without_literals(expr)
     moves = tuple([step == 1 for step in column_steps]) if is_vector else None
     code = jit.code(emit_map, expr, moves, lanes)
 
@@ -97,18 +102,10 @@ def map_job(
         parts = min(parts, -(-columns // 64))
         row_parts, row_sizes = shares("rows", rows, wanted // (outer_parts * max(parts, 1)))
     column_parts, column_sizes = shares("columns", columns, parts, 16)
-    sizes |= outer_sizes | row_sizes | column_sizes
+    sizes = {**literals, **outer_sizes, **row_sizes, **column_sizes}
     sizes.update(row_parts=row_parts, column_parts=column_parts)
-    for array in range(len(steps)):
-        sizes[f"row_step{array}"], sizes[f"column_step{array}"] = (
-            row_steps[array],
-            column_steps[array],
-        )
-    for axis, (size, along) in enumerate(reversed(outer)):
-        sizes[f"size{axis}"] = size
-        for array, step in enumerate(along):
-            sizes[f"step{axis}_{array}"] = step
-    return jit.job(code, outer_parts * row_parts * column_parts, work, sizes, strided=strided)
+    walk = [number for size, along in reversed(axes) for number in (size, *along)]
+    return jit.job(code, outer_parts * row_parts * column_parts, work, sizes, walk, strided=strided)
 
 
 def build_map(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Jit) -> Any:

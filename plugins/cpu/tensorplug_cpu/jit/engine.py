@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,8 @@ class Engine:
         self.compiler = Compiler(Cache(default_folder()))
         self.team = Team(self.compiler, self._launch_on_copies)
         self.codes: dict[Hashable, Code] = {}
+        self.kernels: dict[Hashable, Any] = {}
+        """Those that hold no weights, for the next plan that has the same shapes somewhere."""
         self.dense: Callable[[tp.Array, int], tp.Array] = lambda x, threads: dense(x)
 
     def _launch_on_copies(self, job: tp.Array, new: Any, *operands: Any) -> tp.Array:
@@ -77,14 +79,23 @@ class Jit:
         return threads * min(_TASKS_FOR_EACH_THREAD, work // (threads * _WORTH_A_TASK))
 
     def job(
-        self, code: Code, tasks: int, work: int, sizes: dict[str, int], *, strided: bool = False
+        self,
+        code: Code,
+        tasks: int,
+        work: int,
+        sizes: dict[str, int],
+        table: Sequence[int] = (),
+        *,
+        strided: bool = False,
     ) -> Callable[..., tp.Array]:
         """Return `run(new, *operands)`, which fills the array `new()` and returns it.
 
         The kernel gets dense copies of operands that are not dense, unless it is `strided`.
         """
         threads = min(self.threads, tasks, work // _WORTH_A_THREAD)
-        words = [code.address, tasks, threads, not strided, *[sizes[name] for name in code.fields]]
+        sizes["table"] = len(code.fields)
+        named = map(sizes.__getitem__, code.fields)
+        words = [code.address, tasks, threads, not strided, *named, *table]
         return partial(self.engine.team.launch, np.array(words, np.int64))
 
 

@@ -64,7 +64,7 @@ def with_epilogue(
     extras = tuple([_varies_by(extra, result) for extra in specs[2:]])
     if can_fuse and all(extras) and scalars.is_supported(expr) and scalars.cost(expr) <= _MOST_COST:
         expr, literals = scalars.without_literals(expr)
-        return build(Epilogue(expr, extras), literals)
+        return build(Epilogue(expr, extras), dict(literals))
     request = {"expr": expr, "outputs": (result,)}, [result, *specs[2:]]
     finish = build_map(*request, jit)
     if finish is NotImplemented:

@@ -341,10 +341,9 @@ class Task(Function):
         with self.on_entry():
             return address.load(1, "i64")
 
-    def table(self, name: str, count: int) -> Value:
-        """Return the address of the sizes `name0`, `name1`..., which must not have been used."""
-        addresses = [self.field(f"{name}{index}") for index in range(count)]
-        return addresses[0]
+    def table(self, index: Operand) -> Value:
+        """Return an entry of the list of numbers that the builder gives beside the named sizes."""
+        return self.parameters[0].at(self["table"] + index, "i64").load(1, "i64")
 
     def array(self, index: int | Value) -> Value:
         if isinstance(index, Value):

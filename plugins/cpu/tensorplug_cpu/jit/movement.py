@@ -93,14 +93,14 @@ def build_pad(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit: Ji
     return padder(jit, x.shape, pads)
 
 
-def emit_concat(task: Task, parts: int, lanes: int) -> None:
+def emit_concat(task: Task, lanes: int) -> None:
     """Rows are joined a few at a time, so that they stay in the cache while each part is added."""
-    widths, first, stop = task.table("width", parts), *task.share(task.number, "rows")
+    first, stop = task.share(task.number, "rows")
     with task.loop(first, stop, task["rows_at_once"]) as top:
         rows = top, (top + task["rows_at_once"]).at_most(stop)
         left = Variable(task.array(0))
-        with task.loop(0, parts) as part:
-            source, width = task.array(part + 1), widths.at(part, "i64").load(1, "i64")
+        with task.loop(0, task["parts"]) as part:
+            source, width = task.array(part + 1), task.table(part)
             for is_column in task.both_ways(width.equals(1)):
                 with task.loop(*rows) as row:
                     target = left.value + row * task["width"]
@@ -119,8 +119,8 @@ def build_concat(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], jit:
     work = result.size * 4 // lanes + rows * len(specs) * 3
     tasks, sizes = shares("rows", rows, jit.tasks_for(work))
     sizes.update(width=result.size // rows, rows_at_once=1 + _CACHED_FLOATS * rows // result.size)
-    sizes |= {f"width{index}": part.size // rows for index, part in enumerate(specs)}
-    job = jit.job(jit.code(emit_concat, len(specs), lanes), tasks, work, sizes)
+    widths = [part.size // rows for part in specs]
+    job = jit.job(jit.code(emit_concat, lanes), tasks, work, sizes | {"parts": len(specs)}, widths)
     return partial(job, allocator(result.shape))
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -187,6 +188,7 @@ def _function(expr: Expr, index: int) -> Callable[..., Value] | None:
     return _FUNCTIONS[expr[term.args[-1]].dtype.char].get(name)
 
 
+@lru_cache(maxsize=1024)
 def is_supported(expr: Expr) -> bool:
     for index, term in enumerate(expr):
         if term.dtype.char not in ELEMENTS:
@@ -199,12 +201,14 @@ def is_supported(expr: Expr) -> bool:
     return True
 
 
+@lru_cache(maxsize=1024)
 def cost(expr: Expr) -> int:
     """Estimate the instructions for each vector."""
     return sum([20 if term.function in _COSTLY else 1 for term in expr])
 
 
-def without_literals(expr: Expr) -> tuple[Expr, dict[str, int]]:
+@lru_cache(maxsize=1024)
+def without_literals(expr: Expr) -> tuple[Expr, Mapping[str, int]]:
     """Split off the literals, so that expressions which differ only in them share their code."""
     literals = {
         f"literal{index}": int(np.frombuffer(term.data * 2, np.int64)[0])
