@@ -6,6 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Hashable
+from contextlib import suppress
 from weakref import WeakSet
 
 import tensorplug as tp
@@ -53,6 +54,12 @@ class Device:
         if self.failure is not None:
             raise tp.Error(self.failure)
 
+    def works(self) -> bool:
+        """Ask the driver, since a context can be lost while nothing is using it."""
+        with suppress(tp.Error), self.turn:
+            self.check()
+        return self.failure is None
+
     def collect(self) -> None:
         while self.garbage:
             self.gl.delete(*self.garbage.popleft())
@@ -97,7 +104,7 @@ class _Devices:
         key = (options.context, options.api, options.device)
         with self._lock:
             device = self._shared.get(key)
-            if device is None or device.failure is not None:
+            if device is None or not device.works():
                 if not self._driver_loaded and hasattr(os, "register_at_fork"):
                     os.register_at_fork(after_in_child=self._after_fork)
                 self._driver_loaded = True

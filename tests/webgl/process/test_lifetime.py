@@ -1,0 +1,104 @@
+from textwrap import dedent
+
+import pytest
+from support.gl_network import in_a_new_process
+
+RESIDENT = """
+import gc, os
+def megabytes():
+    gc.collect()
+    with open("/proc/self/statm") as sizes:
+        return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+"""
+
+
+def test_after_a_fork_webgl_says_to_use_spawn_and_the_parent_goes_on():
+    code = """
+    import os
+    check(inherited := session())
+    if not (child := os.fork()):
+        for attempt in (lambda: check(inherited), session):
+            try:
+                attempt()
+            except tp.Error as error:
+                print(error)
+        inherited.close()
+        sys.exit()
+    assert os.waitpid(child, 0)[1] == 0
+    check(inherited)
+    """
+    assert in_a_new_process(code).count("get_context('spawn')") == 2
+
+
+def test_a_fork_before_the_first_backend_works():
+    code = """
+    import os, tensorplug_webgl.backend
+    child = os.fork()
+    check(session())
+    assert not child or os.waitpid(child, 0)[1] == 0
+    """
+    in_a_new_process(code)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "opened.close()",
+        "pass",
+        "threading.Thread(target=lambda: [check(opened) for _ in range(9**9)], daemon=True).start()",
+    ],
+)
+def test_exit_is_clean(ending):
+    in_a_new_process(
+        f"import threading, time; check(opened := session()); {ending}; time.sleep(.2)"
+    )
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("first", ["import tensorflow", ""])
+def test_tensorflow_may_be_imported_before_or_after(first):
+    code = """
+    check(session())
+    import tensorflow as tf
+    assert tf.function(jit_compile=True)(lambda x: x * x)(tf.constant(3.0)) == 9
+    check(session(tp.get_backend("webgl", pack=False)))
+    """
+    in_a_new_process(
+        "import os; os.environ['MESA_SHADER_CACHE_DISABLE'] = 'true'\n" + dedent(code), first=first
+    )
+
+
+def test_memory_is_flat_over_10_000_runs_and_200_loads():
+    code = """
+    feeds, expected = example()
+    def growth(work, times):
+        for _ in range(times // 10):
+            work()
+        before = megabytes()
+        for _ in range(times):
+            work()
+        return megabytes() - before
+    def load_and_close():
+        with session() as opened:
+            check(opened, feeds, expected)
+    opened = session()
+    assert (grown := growth(lambda: opened.run("y", feeds), 10_000)) < 2, grown
+    assert (grown := growth(load_and_close, 200)) < 2, grown
+    assert (grown := growth(lambda: check(session(), feeds, expected), 200)) < 2, grown
+    """
+    in_a_new_process(code, first=RESIDENT)
+
+
+def test_changing_shapes_compile_nothing_and_memory_levels_off():
+    code = """
+    opened, rng, seen = session(), np.random.default_rng(0), []
+    for _ in range(4):
+        for size in rng.integers(4, 60, (500, 2)):
+            opened.run("y", {"x": np.ones((1, *size, 3), "f")})
+        memory = opened.backend.memory()
+        seen.append((memory.programs, memory.device_bytes + memory.pooled_bytes, megabytes()))
+    programs, device, process = zip(*seen)
+    assert programs == (2,) * 4, programs
+    assert device[3] < 1.2 * device[1] and process[3] < process[1] + 4, seen
+    """
+    in_a_new_process(code, first=RESIDENT)

@@ -1,0 +1,48 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import gl_network
+from support.building import Builder, randn
+
+import tensorplug as tp
+
+
+def test_eight_threads_share_one_model_that_another_loaded():
+    examples = [gl_network.example(seed) for seed in range(8)]
+    with gl_network.session() as session, ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda example: gl_network.check(session, *example), examples * 10))
+
+
+def test_two_models_run_side_by_side():
+    def serve(seed):
+        example = gl_network.example(weights=seed)
+        with gl_network.session(seed=seed) as session:
+            for _ in range(20):
+                gl_network.check(session, *example)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(serve, [0, 1]))
+
+
+def has_computed(backend):
+    memory = backend.memory()
+    return memory.device_bytes + memory.pooled_bytes > 0
+
+
+def test_a_long_run_lets_other_threads_have_the_context():
+    b = Builder()
+    first = b.Tanh(b.feed("x"), name="first")
+    limit = b.Cast(b.AddV2(b.Max(first, [0]), 2e9), SrcT="float32", DstT="int32")
+    b.count_to(limit, lambda _: b.Neg(b.inside(first)))
+
+    endless = tp.Session(b.graph, "webgl")
+    with ThreadPoolExecutor(1) as pool, gl_network.session() as session:
+        run = pool.submit(endless.run, "counted", {"x": randn(64)}, timeout=120)
+        while not (has_computed(endless.backend) or run.done()):
+            time.sleep(0.01)
+        gl_network.check(session)
+        assert not run.done()
+        endless.close()
+        with pytest.raises(tp.Error):
+            run.result()
