@@ -171,7 +171,7 @@ def _walk(backend: Backend, rng: Rng, steps: int) -> None:
     """Do random things to a few keys, and compare with a dict."""
     keys = [DataId() for _ in range(6)]
     model: dict[int, Array] = {}
-    story = []
+    story: list[str] = []
     for _ in range(steps):
         slot, action = int(rng.integers(6)), rng.choice(["write", "read", "dispose", "drop"])
         if action == "write" or slot not in model:
@@ -222,15 +222,20 @@ def _counts(dtype: str, backend: Backend, rng: Rng) -> None:
         backend.dispose(key)
         expect_tensors(backend, before, f"after disposing of {given}")
         _expect_gone(backend, key, f"{given} after disposing of it")
+        if backend.memory().device_bytes < 0:
+            raise Mismatch(f"after disposing of {given}, memory().device_bytes is negative.")
 
         backend.write(key, array)
         read = backend.read_sync(key)
-        watched = {"key": weakref.ref(key), "array that was written": weakref.ref(array)}
+        watched: dict[str, Callable[[], object]] = {"key": weakref.ref(key)}
+        watched["array that was written"] = weakref.ref(array)
         watched["array that was read"] = weakref.ref(read)
         del key, array, read
         expect_tensors(backend, before, f"after dropping the only reference to the key of {given}")
         for what, reference in watched.items():
-            if reference() is not None and (gc.collect(), reference())[1] is not None:
+            if reference() is not None:
+                gc.collect()
+            if reference() is not None:
                 raise Mismatch(f"the backend keeps the {what} alive after {given} is dropped.")
 
 

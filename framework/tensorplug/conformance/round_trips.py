@@ -28,6 +28,7 @@ _SHAPES: dict[str, list[Sizes]] = {
     "even": [(2, 2), (4, 4), (2, 6), (16, 16), (2, 2, 2), (2, 4, 4, 8)],
     "high_rank": [(2, 1, 3, 2, 3), (1, 2, 3, 1, 2, 3), (2, 1, 2, 3, 1, 2, 2), (2,) * 8 + (3,)],
     "around_256": [(255,), (256,), (257,), (257, 3), (2, 259), (301, 1, 2)],
+    "round": [(32,), (64,), (10, 10), (128,), (512,), (1000,), (32, 32), (2048,), (8, 8, 8, 8)],
     "thousands": [(1025,), (4096,), (4099,), (65, 67), (2, 8195), (16387, 1)],
 }
 _LARGE: dict[str, list[Sizes]] = {
@@ -71,11 +72,9 @@ def _round_trip(backend: Backend, layout: Layout, arrays: Arrays) -> None:
     # A new key, since a backend may let go of the caller's array at the first read.
     key = DataId()
     backend.write(key, given)
-    if is_writeable:
-        given[...] = other
-    elif given.base is None:
-        given.flags.writeable = True
-        given[...] = other
+    owner = given if is_writeable or given.base is None else given.base
+    owner.flags.writeable = True
+    owner[...] = unlike(owner)
     first = backend.read_sync(key)
     expect_identical("after the caller changed its own array, the stored one", first, values)
     (awaited,) = read_later(backend, key)
@@ -92,6 +91,10 @@ def _round_trip(backend: Backend, layout: Layout, arrays: Arrays) -> None:
     backend.write(key, other)
     expect_identical("after overwriting, what read_sync() gave", backend.read_sync(key), other)
     expect_identical("after overwriting, what read() gave", read_later(backend, key)[0], other)
+    backend.write(key, values.copy())
+    expect_identical(
+        "before any read_sync(), what read() gave", read_later(backend, key)[0], values
+    )
     backend.dispose(key)
     expect_identical("after overwriting and disposing, an earlier result", kept, values)
 
@@ -155,6 +158,8 @@ def _broadcast(dtype: str, rng: np.random.Generator) -> list[Array]:
 
 
 def round_trip_checks() -> Iterator[Check]:
+    lengths: list[Sizes] = [(length,) for length in range(20, 300)]
+    yield _check("shapes/float32/every_length_to_300", partial(_shaped, "float32", lengths))
     for dtype in EVERY_TYPE:
         for name, shapes in _SHAPES.items():
             yield _check(f"shapes/{dtype}/{name}", partial(_shaped, dtype, shapes))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, as_dtype, is_float
+from ..dtypes import Array, as_dtype
 
 Sizes = tuple[int, ...]
 
@@ -66,12 +66,12 @@ def extremes(name: str, *, subnormal: bool = False) -> Array:
 
 
 def _float_info(dtype: Any) -> Any:
-    assert is_float(dtype)
     if dtype.kind == "f":
         return np.finfo(dtype)
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype)
+    finfo: Any = ml_dtypes.finfo
+    return finfo(dtype)
 
 
 def awkward(rng: np.random.Generator, name: str, shape: Sizes, *, subnormal: bool = False) -> Array:

@@ -131,10 +131,10 @@ class _Exercise:
     def run(self) -> None:
         earlier = self._call("the result", self.operands)
         kept = self._read(earlier)
-        self._call("the result of a second call, on rotated operands,", self._rotated(1))
         if self.backend.host_memory:  # operands may then be whatever views a reference returns
             for layout in ("column_major", "reversed", "strided", "read_only"):
                 self._call(f"with {layout} operands, the result", self.operands, LAYOUTS[layout])
+        self._call("the result of a later call, on rotated operands,", self._rotated(1))
         expect_identical("after later calls, the first result", self._read(earlier), kept)
         if self.trial.endurance:
             before = settled_tensors(self.backend)
