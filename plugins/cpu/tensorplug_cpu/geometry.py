@@ -26,7 +26,7 @@ class Windows(NamedTuple):
     def of(cls, params: Mapping[str, Any], specs: Sequence[tp.TensorSpec]) -> Windows:
         """A column of pixels is described as a row, which is the same memory with longer runs."""
         image, result = specs[0].shape, params["outputs"][0].shape
-        size, pads = params.get("window") or specs[1].shape[:2], params["pads"]
+        size, pads = params.get("window") or (specs[1].shape[0], specs[1].shape[1]), params["pads"]
         strides, dilations = params["strides"], params.get("dilations", (1, 1))
         if image[2] == 1 and pads[1] == (0, 0):
             image, result = (image[0], 1, image[1], image[3]), (result[0], 1, result[1], result[3])

@@ -85,7 +85,7 @@ def map_job(
     if len(axes) > 1 and axes[-1][0] <= 4 < axes[-2][0] and math.prod(shape) > 256:
         axes[-2:] = axes[:-3:-1]  # a loop this short costs more than what it does
     axes = [(1, (0,) * len(steps))] * (_OUTER_AXES + 2 - len(axes)) + axes
-    *outer, (rows, row_steps), (columns, column_steps) = axes
+    *outer, (rows, _), (columns, column_steps) = axes
     is_vector = column_steps[0] == 1 and set(column_steps) <= {0, 1}
     expr, literals = scalars.without_literals(expr)
     moves = tuple([step == 1 for step in column_steps]) if is_vector else None

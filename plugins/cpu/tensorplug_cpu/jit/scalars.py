@@ -13,6 +13,8 @@ from tensorplug.primitives import Expr
 
 from .ir import Task, Value
 
+Functions = dict[str, Callable[..., Value]]
+
 ELEMENTS = {"f": "float", "i": "i32", "?": "i1", "B": "i8"}
 """LLVM's types, by numpy's type codes."""
 
@@ -116,7 +118,7 @@ def _keeping_nan(result: Value, b: Value) -> Value:
     return (_bits(result) | b.differs(b).convert("sext", "i32")).convert("bitcast", "float")
 
 
-_ARITHMETIC: dict[str, Callable[..., Value]] = {
+_ARITHMETIC: Functions = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -127,13 +129,13 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "ne": Value.differs,
     "where": lambda condition, a, b: a.where(condition, b),
 }
-_LOGIC: dict[str, Callable[..., Value]] = {
+_LOGIC: Functions = {
     "not": operator.invert,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
 }
-_COSTLY: dict[str, Callable[..., Value]] = {
+_COSTLY: Functions = {
     "exp": exp,
     "expm1": _expm1,
     "tanh": _tanh,
@@ -142,42 +144,37 @@ _COSTLY: dict[str, Callable[..., Value]] = {
     "log1p": _log1p,
     "erf": _erf,
 }
-_FUNCTIONS: dict[str, dict[str, Callable[..., Value]]] = {
-    "f": {
-        **_ARITHMETIC,
-        **_COSTLY,
-        "div": operator.truediv,
-        "floordiv": lambda a, b: (a / b).intrinsic("floor"),
-        "max": maximum,
-        "min": minimum,
-        "abs": lambda x: x.intrinsic("fabs"),
-        "floor": lambda x: x.intrinsic("floor"),
-        "ceil": lambda x: x.intrinsic("ceil"),
-        "rint": lambda x: x.intrinsic("rint"),
-        "sqrt": lambda x: x.intrinsic("sqrt"),
-        "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),
-        "sign": lambda x: x.like(1).where(x > 0, x.like(-1).where(x < 0, x + 0.0)),
-        "isnan": lambda x: x.differs(x),
-        "isinf": lambda x: x.intrinsic("fabs").equals(math.inf),
-        "cast ?": lambda x: x.differs(0),
-    },
-    "i": {
-        **_ARITHMETIC,
-        **_LOGIC,
-        "max": Value.at_least,
-        "min": Value.at_most,
-        "cast f": lambda x: x.convert("sitofp", "float"),
-        "cast ?": lambda x: x.differs(0),
-    },
-    "?": {
-        **_LOGIC,
-        "cast f": lambda x: x.convert("uitofp", "float"),
-        "cast i": lambda x: x.convert("zext", "i32"),
-    },
-    "B": {
-        "cast f": lambda x: x.convert("uitofp", "float"),
-        "cast i": lambda x: x.convert("zext", "i32"),
-    },
+_FROM_UNSIGNED: Functions = {
+    "cast f": lambda x: x.convert("uitofp", "float"),
+    "cast i": lambda x: x.convert("zext", "i32"),
+}
+_ON_FLOATS: Functions = {
+    "div": operator.truediv,
+    "floordiv": lambda a, b: (a / b).intrinsic("floor"),
+    "max": maximum,
+    "min": minimum,
+    "abs": lambda x: x.intrinsic("fabs"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"),
+    "rint": lambda x: x.intrinsic("rint"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),
+    "sign": lambda x: x.like(1).where(x > 0, x.like(-1).where(x < 0, x + 0.0)),
+    "isnan": lambda x: x.differs(x),
+    "isinf": lambda x: x.intrinsic("fabs").equals(math.inf),
+    "cast ?": lambda x: x.differs(0),
+}
+_ON_INTEGERS: Functions = {
+    "max": Value.at_least,
+    "min": Value.at_most,
+    "cast f": lambda x: x.convert("sitofp", "float"),
+    "cast ?": lambda x: x.differs(0),
+}
+_FUNCTIONS = {
+    "f": _ARITHMETIC | _COSTLY | _ON_FLOATS,
+    "i": _ARITHMETIC | _LOGIC | _ON_INTEGERS,
+    "?": _LOGIC | _FROM_UNSIGNED,
+    "B": _FROM_UNSIGNED,
 }
 """By the type of the last operand."""
 

@@ -43,7 +43,7 @@ class Blocks:
         self._run, self._row = formula.run, -(-_ROW // self.period) * self.period
         self._varying = [index for index, spec in enumerate(specs) if spec.size == size]
         self._patterns = {
-            index: spec.constant and laid_out(spec.constant, _repeated, self._row)
+            index: laid_out(spec.constant, _repeated, self._row) if spec.constant else None
             for index, spec in enumerate(specs)
             if 1 < spec.size < size
         }

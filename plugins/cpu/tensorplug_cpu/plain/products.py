@@ -21,7 +21,7 @@ from .elementwise import build_epilogue
 
 
 def _as_matrix(w: tp.Array) -> tp.Array:
-    return np.require(w.reshape(-1, w.shape[-1]), requirements="CA")
+    return np.require(w.reshape(-1, w.shape[-1]), requirements=["C", "A"])
 
 
 def _multiplier(
@@ -36,7 +36,7 @@ def _multiplier(
         range(len(shape)), key=lambda i: shape[i] * (64 if i < len(batch) else 1) * (shape[i] > 1)
     )
     ends = [shape[axis] * part // threads for part in range(threads + 1)]
-    parts = [
+    parts: list[Any] = [
         (..., slice(*ends[i : i + 2]), *[slice(None)] * (len(shape) - axis - 1))
         for i in range(threads)
     ]

@@ -44,7 +44,7 @@ def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], thre
         # numpy sums pairwise along a dense axis, which needs no wider type.
         return lambda x: dense(x).reshape(outer, length).sum(1).reshape(shape)
     reduce = combine.reduce
-    return lambda x: reduce(x, axis, None, None, True).reshape(shape)
+    return lambda x: reduce(x, axis, keepdims=True).reshape(shape)
 
 
 def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
@@ -56,7 +56,7 @@ def build_softmax(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], thr
 
     def along(logits: tp.Array, axis: int, out: tp.Array) -> tp.Array:
         np.exp(np.subtract(logits, np.maximum.reduce(logits, axis, keepdims=True), out), out)
-        return np.divide(out, np.add.reduce(out, axis, keepdims=True), out)  # type: ignore[no-any-return]
+        return np.divide(out, np.add.reduce(out, axis, keepdims=True), out)
 
     if length > 4 * _SHORT or rows < 64:
         return lambda x: along(x, -1, new())
