@@ -1,17 +1,20 @@
-"""The `Example` message, in a descriptor pool of its own so that TensorFlow's can be loaded too."""
+"""Examples, in a descriptor pool of their own so that TensorFlow's can be loaded too."""
 
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorplug as tp
 
 from .bytestrings import quoted
 
+Feature: TypeAlias = tuple[str, Any]
+"""The name of a type, and values of it."""
+
 
 @cache
-def _example_class() -> Any:
+def _classes() -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     field = descriptor_pb2.FieldDescriptorProto
@@ -24,30 +27,46 @@ def _example_class() -> Any:
         values = file.message_type.add(name=f"List{number}")
         values.field.add(name="value", number=1, label=many, type=kind)
         feature.field.add(name=name, number=number, type_name=values.name, oneof_index=0, label=one)
-    # On the wire a map is a list of entries. As one, its keys need not be UTF-8.
-    entry = file.message_type.add(name="Entry")
-    entry.field.add(name="key", number=1, label=one, type=field.TYPE_BYTES)
-    entry.field.add(name="value", number=2, label=one, type_name="Feature")
-    features = file.message_type.add(name="Features")
-    features.field.add(name="feature", number=1, label=many, type_name="Entry")
-    example = file.message_type.add(name="Example")
-    example.field.add(name="features", number=1, label=one, type_name="Features")
+
+    def wrapper(name: str, inner: str, number: int = 1, label: int = many) -> None:
+        message = file.message_type.add(name=name)
+        message.field.add(name="held", number=number, label=label, type_name=inner)
+
+    wrapper("FeatureList", "Feature")
+    for name, value, number in (("Example", "Feature", 1), ("SequenceExample", "FeatureList", 2)):
+        # On the wire a map is a list of entries. As one, its keys need not be UTF-8.
+        entry = file.message_type.add(name=f"{value}Entry")
+        entry.field.add(name="key", number=1, label=one, type=field.TYPE_BYTES)
+        entry.field.add(name="value", number=2, label=one, type_name=value)
+        wrapper(f"{value}Map", entry.name)
+        wrapper(name, f"{value}Map", number, one)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    messages = pool.FindFileByName(file.name).message_types_by_name
+    return {name: message_factory.GetMessageClass(found) for name, found in messages.items()}
 
 
-def read_example(serialized: bytes) -> dict[bytes, tuple[str, Any]]:
-    """Return the type's name and the values of each feature that has a type."""
+def _entries(name: str, serialized: bytes) -> dict[bytes, Any]:
     from google.protobuf.message import DecodeError
 
     try:
-        example = _example_class().FromString(serialized)
+        example = _classes()[name].FromString(serialized)
     except DecodeError:
-        raise tp.Error(f"{quoted(serialized)} is not a serialized tf.train.Example.") from None
-    latest = {entry.key: entry.value for entry in example.features.feature}
-    return {
-        key: (kind, getattr(feature, kind).value)
-        for key, feature in latest.items()
-        if (kind := feature.WhichOneof("kind"))
-    }
+        raise tp.Error(f"{quoted(serialized)} is not a serialized tf.train.{name}.") from None
+    return {entry.key: entry.value for entry in example.held.held}
+
+
+def _typed(feature: Any) -> Feature | None:
+    kind = feature.WhichOneof("kind")
+    return (kind, getattr(feature, kind).value) if kind else None
+
+
+def read_example(serialized: bytes) -> dict[bytes, Feature]:
+    """Return each feature that has a type."""
+    entries = _entries("Example", serialized)
+    return {key: typed for key, feature in entries.items() if (typed := _typed(feature))}
+
+
+def read_feature_lists(serialized: bytes) -> dict[bytes, list[Feature | None]]:
+    entries = _entries("SequenceExample", serialized)
+    return {key: list(map(_typed, steps.held)) for key, steps in entries.items()}

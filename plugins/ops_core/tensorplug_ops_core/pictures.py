@@ -19,6 +19,7 @@ from .bytestrings import quoted
 _MAGIC = {b"\xff\xd8\xff": "Jpeg", b"\x89PNG\r\n\x1a\n": "Png", b"GIF8": "Gif", b"BM": "Bmp"}
 _BYTE = np.dtype(np.uint8)
 _PNG_GREY, _PNG_PALETTE, _PNG_GREY_ALPHA = 0, 3, 4
+_WHOLE = slice(None)
 _SRGB_GAMMA = 0.45455
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 
@@ -30,18 +31,21 @@ def image_format(contents: bytes) -> str:
     raise tp.Error(f"its input, {quoted(contents[:16])}, is not a JPEG, PNG, GIF or BMP file.")
 
 
+def pillow(module: str) -> Any:
+    try:
+        return importlib.import_module(f"PIL.{module}")
+    except ImportError:
+        raise tp.Error(
+            "image files need Pillow, the extra `images`. Install it with: pip install pillow"
+        ) from None
+
+
 @contextmanager
 def opened(contents: bytes) -> Iterator[Any]:
     """Read an image's header, and refuse it if its pixels would be over the limits."""
     name = image_format(contents)
-    try:
-        # Naming the decoder keeps untrusted bytes from Pillow's other ones.
-        plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-    except ImportError:
-        raise tp.Error(
-            "decoding images needs Pillow, the extra `images`. Install it with: pip install pillow"
-        ) from None
-    bomb = importlib.import_module("PIL.Image").DecompressionBombError
+    # Naming the decoder keeps untrusted bytes from Pillow's other ones.
+    plugin, bomb = pillow(f"{name}ImagePlugin"), pillow("Image").DecompressionBombError
     try:
         with getattr(plugin, f"{name}ImageFile")(io.BytesIO(contents)) as image:
             tp.Limits.current().check_tensor((image.height, image.width, 4), _BYTE)
@@ -71,21 +75,24 @@ def _doubled(plane: Array, axis: int, biases: tuple[int, int], shift: int) -> Ar
     return np.stack(children, axis + 1).reshape(shape)
 
 
-def _smoothed(plane: Array, across: int, down: int) -> Array:
+def _smoothed(plane: Array, across: int, down: int, is_wide: bool) -> Array:
     """Redo the enlarging of a chroma plane with libjpeg's triangle filter, where it has one."""
     samples = plane[::down, ::across]
     if (across, down) == (1, 2):
         plane = _doubled(samples, 0, (1, 2), 2)[: len(plane)]
-    elif (across, down) == (2, 1) and samples.shape[1] > 2:
+    elif (across, down) == (2, 1) and is_wide:
         plane = _doubled(samples, 1, (1, 2), 2)[:, : plane.shape[1]]
-    elif (across, down) == (2, 2) and samples.shape[1] > 2:
+    elif (across, down) == (2, 2) and is_wide:
         whole = _doubled(_doubled(samples, 0, (0, 0), 0), 1, (8, 7), 4)
         plane = whole[: len(plane), : plane.shape[1]]
     return plane
 
 
-def _from_ycbcr(pixels: Array, across: int, down: int) -> Array:
-    planes = [_smoothed(pixels[..., i].astype(np.int16), across, down) for i in (1, 2)]
+def _from_ycbcr(pixels: Array, across: int, down: int, columns: slice) -> Array:
+    """Convert some of the columns. libjpeg takes their ends for the edges of the image."""
+    is_wide, pixels = pixels.shape[1] > 4, pixels[:, columns]
+    is_wide &= pixels.shape[1] > 2
+    planes = [_smoothed(pixels[..., i].astype(np.int16), across, down, is_wide) for i in (1, 2)]
     blue, red = (plane.astype(np.int32) - 128 for plane in planes)
     rgb = np.empty_like(pixels)
     for i, change in enumerate((91881 * red, -22554 * blue - 46802 * red, 116130 * blue)):
@@ -107,8 +114,16 @@ def _tile(image: Any, *fields: Any) -> Any:
     return fields if kind is tuple else kind(*fields)
 
 
-def read_jpeg(contents: bytes, channels: int, ratio: int, *, smooth: bool, fast: bool) -> Array:
-    """Decode a JPEG.
+def read_jpeg(
+    contents: bytes,
+    channels: int,
+    ratio: int,
+    *,
+    smooth: bool,
+    fast: bool,
+    columns: slice = _WHOLE,
+) -> Array:
+    """Decode a JPEG, or those of its `columns`.
 
     TensorFlow's default is the fast DCT with smooth chroma. Pillow offers the fast DCT only with
     blocky chroma, so the smoothing and the change to RGB are then done here.
@@ -120,21 +135,25 @@ def read_jpeg(contents: bytes, channels: int, ratio: int, *, smooth: bool, fast:
             if channels == 1:
                 raise tp.Error("cannot decode a CMYK JPEG to one channel.")
             _ask_for(image, "CMYK", ratio, fast=fast)
-            inks = _pixels(image).astype(np.uint16)
+            inks = _pixels(image)[:, columns].astype(np.uint16)
             inks = 255 - inks if "adobe" in image.info else inks
             return np.asarray(inks[..., :3] * inks[..., 3:] // 255, np.uint8)
         if image.mode == "L" or channels == 1:
             _ask_for(image, "L", ratio, fast=fast)
-            return _pixels(image).repeat(channels or 1, axis=2)
+            return _pixels(image)[:, columns].repeat(channels or 1, axis=2)
         (_, wide, tall, _), (_, *chroma, _) = image.layer[:2]
         across, down = wide // chroma[0] or 1, tall // chroma[1] or 1
         if ratio > 1 and across == down == 2:  # the DCT itself then gives chroma at full size
             across = down = 1
+        if not fast and across > 1 and columns != _WHOLE:
+            raise tp.Error("cannot crop subsampled chroma with INTEGER_ACCURATE. Crop afterwards.")
         if not (fast and smooth) or across == down == 1 or ratio == 8:
             _ask_for(image, "RGB", ratio, fast=fast)
-            return _pixels(image)
+            return _pixels(image)[:, columns]
         _ask_for(image, "YCbCr", ratio, fast=True)
-        return _from_ycbcr(_pixels(image), across, down)
+        skipped = (columns.start or 0) % (8 * wide // ratio)  # libjpeg starts at a whole block
+        blocks = slice((columns.start or 0) - skipped, columns.stop)
+        return _from_ycbcr(_pixels(image), across, down, blocks)[:, skipped:]
 
 
 def _unpacked_as(contents: bytes, layout: str) -> Array:

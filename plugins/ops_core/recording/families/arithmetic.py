@@ -64,3 +64,6 @@ def cases(rng):
     yield OpCase("ClipByValue", "scalars", [floats(rng, 9), -1.0, 0.5])
     yield OpCase("ClipByValue", "arrays", [floats(rng, 9), -positive(rng, 9), positive(rng, 9)])
     yield OpCase("ClipByValue", "rows", [floats(rng, 2, 3), floats(rng, 3), 9.0], fails=True)
+    sizes = np.float64([0, -0.3, 2, 7.9, 8, 17.9, 18.1, -300, np.inf, np.nan])
+    yield OpCase("BesselI0e", "float32", [np.float32(sizes)], rtol=3e-6, atol=0)
+    yield OpCase("BesselI0e", "float64", [sizes], rtol=1e-13, atol=0)

@@ -85,3 +85,8 @@ def cases(rng):
     yield from forward(rng)
     yield from transposed(rng)
     yield from fused(rng)
+    picture, taps = (rng.standard_normal(s, np.float32) for s in ((1, 4, 5, 2), (3, 3, 2, 3)))
+    inputs = [picture, Const([7, 6]), Const([[0, 0], [1, 2], [2, 1], [0, 0]]), Const(taps)]
+    for mode, corners in (("REFLECT", False), ("SYMMETRIC", True)):
+        attrs = {"mode": mode, "resize_align_corners": corners, "padding": "SAME"}
+        yield OpCase("FusedResizeAndPadConv2D", mode, inputs, {**attrs, "strides": [1, 2, 1, 1]})

@@ -42,3 +42,7 @@ def cases(rng):
     yield OpCase(both + "V3", "columns", [x, lows, highs, 8], {"axis": 1})
     yield OpCase(both + "V4", "own range", [x, 0.0, 0.0], {"num_bits": 4})
     yield OpCase(both + "V4", "backwards", [x, 1.0, -1.0], given, fails=True)
+
+    unsigned = {"T": "quint8", "mode": "SCALED", "narrow_range": True}
+    yield OpCase("QuantizeV2", "unsigned narrow", [x, -1.1, 2.3], unsigned)
+    yield OpCase("QuantizeV2", "unsigned narrow below zero", [x, -3.2, -0.4], unsigned)

@@ -38,3 +38,7 @@ def cases(rng):
         yield OpCase(op, "one element", [integers(rng, 3, 1), -1], {"exclusive": True})
         yield OpCase(op, "empty", [floats(rng, 0, 2), 0], {"exclusive": True})
     yield OpCase("Cumsum", "no such axis", [x, 3], fails=True)
+    far_apart = np.float32([[-np.inf, -np.inf, -900, 2, 1, 500, 499], [0, 1, 2, -3, 4, -np.inf, 1]])
+    for name in ("exclusive", "reverse"):
+        yield OpCase("CumulativeLogsumexp", name, [far_apart, Const(1)], {name: True})
+    yield OpCase("CumulativeLogsumexp", "columns", [far_apart, Const(0)])

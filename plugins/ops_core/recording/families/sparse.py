@@ -114,3 +114,10 @@ def ragged():
 def cases(rng):
     for group in (layout(), arithmetic(rng), crossing(), counting(), ragged()):
         yield from group
+    first = [np.int64([[0, 1], [1, 0], [1, 2]]), np.float32([0.1, 2, 3]), np.int64([2, 3])]
+    second = [np.int64([[0, 0], [1, 0], [1, 2]]), np.float32([5, -1.9, 1]), np.int64([2, 3])]
+    yield OpCase("SparseAdd", "threshold", [*first, *second, 0.5])
+    yield OpCase("SparseAdd", "unlike", [*first, *second[:2], np.int64([2, 4]), 0.0], fails=True)
+    yield OpCase("SparseDenseCwiseMul", "scalar", [*first, 2.0])
+    yield OpCase("SparseDenseCwiseMul", "column", [*first, [[2.0], [3.0]]])
+    yield OpCase("SparseDenseCwiseMul", "unlike", [*first, [2.0, 3.0]], fails=True)

@@ -1,10 +1,11 @@
-"""Parsing serialized `tf.train.Example`s into dense, sparse and ragged tensors."""
+"""Parsing serialized tensors, and `tf.train.Example`s into dense, sparse and ragged ones."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tensorplug import Array, DType, Shape
 from tensorplug.lowering import host_op
 
 from ..bytestrings import as_bytes, one_string, quoted, string_list
-from ..example_proto import read_example
+from ..example_proto import Feature, read_example
 from ..partitions import filled, rows_and_offsets, sparse_rows, splits_of
 
 _DECODING = "decoding"
@@ -30,14 +31,17 @@ def _outputs(count: str) -> list[str]:
     ]
 
 
-class _Batch:
+class Batch:
     """The examples of a vector, or the one of a scalar, whose results have no batch axis."""
 
-    def __init__(self, serialized: Array) -> None:
+    def __init__(self, examples: list[dict[bytes, Feature]], shape: tuple[int, ...]) -> None:
+        self._examples, self._shape = examples, shape
+
+    @classmethod
+    def read(cls, serialized: Array) -> Batch:
         if serialized.ndim > 1:
             raise tp.Error(f"its examples must be a scalar or a vector, not {serialized.shape}.")
-        self._shape = serialized.shape
-        self._examples = [read_example(text) for text in string_list(serialized)]
+        return cls([read_example(text) for text in string_list(serialized)], serialized.shape)
 
     def _column(self, key: bytes, dtype: DType) -> list[Any]:
         """Return a feature's values in each example, or None where it is missing."""
@@ -99,13 +103,13 @@ class _Batch:
         dense_shapes: Sequence[Shape | None],
         defaults: Sequence[Array],
     ) -> list[Array]:
-        _require_same_lengths(sparse_keys, sparse_types)
-        _require_same_lengths(dense_keys, dense_shapes, defaults)
+        require_same_lengths(sparse_keys, sparse_types)
+        require_same_lengths(dense_keys, dense_shapes, defaults)
         parts = zip(*map(self.sparse, sparse_keys, sparse_types), strict=True)
         return [*chain.from_iterable(parts), *map(self.dense, dense_keys, dense_shapes, defaults)]
 
 
-def _require_same_lengths(keys: Sequence[bytes], *others: Sequence[Any]) -> None:
+def require_same_lengths(keys: Sequence[bytes], *others: Sequence[Any]) -> None:
     if any(len(other) != len(keys) for other in others):
         raise tp.Error(f"its types, shapes or defaults do not match the keys {list(keys)}.")
 
@@ -135,7 +139,7 @@ def parse_example(
     if serialized.ndim != 1:
         raise tp.Error(f"its examples must be a vector, not {serialized.shape}.")
     sparse, dense = ([one_string(x, "a key") for x in keys] for keys in (sparse_keys, dense_keys))
-    return _Batch(serialized).parse(sparse, sparse_types, dense, dense_shapes, defaults)
+    return Batch.read(serialized).parse(sparse, sparse_types, dense, dense_shapes, defaults)
 
 
 @host_op(
@@ -168,9 +172,9 @@ def parse_example_v2(
     ragged_split_types: Sequence[DType],
     dense_shapes: Sequence[Shape | None],
 ) -> list[Array]:
-    batch = _Batch(serialized)
+    batch = Batch.read(serialized)
     sparse, dense, ragged = map(string_list, (sparse_keys, dense_keys, ragged_keys))
-    _require_same_lengths(ragged, ragged_value_types, ragged_split_types)
+    require_same_lengths(ragged, ragged_value_types, ragged_split_types)
     columns = list(map(batch.ragged, ragged, ragged_value_types))
     splits = map(splits_of, [sizes for _, sizes in columns], map(tp.as_dtype, ragged_split_types))
     return [
@@ -198,4 +202,16 @@ def parse_single_example(
     if serialized.ndim:
         raise tp.Error(f"its example must be a scalar, not {serialized.shape}.")
     sparse, dense = ([as_bytes(key) for key in keys] for keys in (sparse_keys, dense_keys))
-    return _Batch(serialized).parse(sparse, sparse_types, dense, dense_shapes, defaults)
+    return Batch.read(serialized).parse(sparse, sparse_types, dense, dense_shapes, defaults)
+
+
+@host_op("ParseTensor", role=_DECODING, inputs=["serialized: string"], outputs=["output: out_type"])
+def parse_tensor(serialized: Array, *, out_type: DType) -> Array:
+    from ..formats.decoding import Decoder
+    from ..formats.messages import parse
+    from ..formats.type_numbers import type_of
+
+    message = parse("Tensor", one_string(serialized, "its input"))
+    if type_of(message.dtype) != out_type:
+        raise tp.Error(f"the serialized tensor is {type_of(message.dtype)}, and not {out_type}.")
+    return np.array(Decoder(Path(), []).tensor(message))

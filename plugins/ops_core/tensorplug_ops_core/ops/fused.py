@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import tensorplug as tp
-from tensorplug.lowering import Value, elementwise, op, where
+from tensorplug.lowering import Value, cast, elementwise, op, where
 
 from ..numeric import FLOAT, require
 from ..windows import is_channels_first
@@ -18,6 +18,7 @@ from .borders import mirror_pad
 from .convolution import conv_2d, depthwise_conv_2d
 from .matmul import mat_mul
 from .normalization import OUTPUTS_V3, STATISTICS, fused_batch_norm, normalize
+from .resizing import resize_bilinear
 
 
 @op("Prelu", inputs=["x", "alpha"], outputs=["output"])
@@ -157,6 +158,26 @@ def fused_pad_conv_2d(
     x: Value, paddings: Value, w: Value, *, mode: str, strides: Sequence[int], padding: str
 ) -> Value:
     return conv_2d(mirror_pad(x, paddings, mode=mode), w, strides=strides, padding=padding)
+
+
+@op(
+    "FusedResizeAndPadConv2D",
+    inputs=["input", "size: int32", "paddings: int32", "filter"],
+    outputs=["output"],
+)
+def fused_resize_and_pad_conv_2d(
+    x: Value,
+    size: Value,
+    paddings: Value,
+    w: Value,
+    *,
+    mode: str,
+    strides: Sequence[int],
+    padding: str,
+    resize_align_corners: bool = False,
+) -> Value:
+    resized = cast(resize_bilinear(x, size, resize_align_corners), x.dtype)
+    return fused_pad_conv_2d(resized, paddings, w, mode=mode, strides=strides, padding=padding)
 
 
 @op(

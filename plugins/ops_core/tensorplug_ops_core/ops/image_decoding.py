@@ -53,6 +53,18 @@ def _still(
     return np.asarray(frames[0])
 
 
+def _is_fast(ratio: int, fancy_upscaling: bool, dct_method: str) -> bool:
+    """Check a JPEG decoder's attributes, and say whether they ask for the fast DCT."""
+    if ratio not in (1, 2, 4, 8):
+        raise tp.Error(f"its ratio must be 1, 2, 4 or 8, not {ratio}.")
+    if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+        raise tp.Error(f"there is no dct_method {dct_method!r}.")
+    fast = dct_method != "INTEGER_ACCURATE"
+    if not fast and not fancy_upscaling:
+        raise tp.Error("INTEGER_ACCURATE without fancy_upscaling is not supported.")
+    return fast
+
+
 @host_op("DecodeJpeg", role=_DECODING, inputs=_CONTENTS, outputs=["image: uint8"])
 def decode_jpeg(
     contents: Array,
@@ -62,14 +74,39 @@ def decode_jpeg(
     fancy_upscaling: bool = True,
     dct_method: str = "",
 ) -> Array:
-    if ratio not in (1, 2, 4, 8):
-        raise tp.Error(f"its ratio must be 1, 2, 4 or 8, not {ratio}.")
-    if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
-        raise tp.Error(f"there is no dct_method {dct_method!r}.")
-    fast = dct_method != "INTEGER_ACCURATE"
-    if not fast and not fancy_upscaling:
-        raise tp.Error("INTEGER_ACCURATE without fancy_upscaling is not supported.")
+    fast = _is_fast(ratio, fancy_upscaling, dct_method)
     return _converted(_still(contents, channels, ratio, smooth=fancy_upscaling, fast=fast), _UINT8)
+
+
+@host_op(
+    "DecodeAndCropJpeg",
+    role=_DECODING,
+    inputs=[*_CONTENTS, "crop_window: int32"],
+    outputs=["image: uint8"],
+)
+def decode_and_crop_jpeg(
+    contents: Array,
+    window: Array,
+    *,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    dct_method: str = "",
+) -> Array:
+    fast, (file, _) = (
+        _is_fast(ratio, fancy_upscaling, dct_method),
+        _file(contents, channels, "Jpeg"),
+    )
+    if window.shape != (4,):
+        raise tp.Error(f"its crop_window must be four numbers, and has the shape {window.shape}.")
+    top, left, height, width = window.tolist()
+    with opened(file) as image:
+        size = (-(-image.height // ratio), -(-image.width // ratio))
+    if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):
+        raise tp.Error(f"its crop_window {window.tolist()} is not inside the image {size}.")
+    columns = slice(None) if width == size[1] else slice(left, left + width)
+    pixels = read_jpeg(file, channels, ratio, smooth=fancy_upscaling, fast=fast, columns=columns)
+    return np.ascontiguousarray(pixels[top : top + height])
 
 
 @host_op("ExtractJpegShape", role=_DECODING, inputs=_CONTENTS, outputs=["image_shape: output_type"])

@@ -179,6 +179,7 @@ def quantize(
         first += narrow_range
         scale = minimum(_levels_per_unit(low, first), _levels_per_unit(high, last))
         low, high = first / scale, last / scale
+        low = where(abs(low) < 2.0**-126, 0, low)  # TensorFlow flushes subnormals
         levels = _round(_clamp(x, low, high) * scale, round_mode)
     else:
         raise _unknown_mode(mode)

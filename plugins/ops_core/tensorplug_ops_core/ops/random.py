@@ -12,10 +12,11 @@ import numpy as np
 
 import tensorplug as tp
 from tensorplug import Array, DType, TensorSpec
-from tensorplug.lowering import Value, constant, host_call, op, resource
+from tensorplug.lowering import Value, constant, host_call, index, op, resource
 
 from .. import philox
 from ..philox import BLOCKS_PER_VALUE, Bits, Entropy, Philox
+from .variables import load, store
 
 Distribution: TypeAlias = Callable[[Bits, int, np.dtype[Any]], Array]
 
@@ -75,11 +76,15 @@ def _of_seed(seed: Value) -> _Source:
     return _Source(lambda _, pair: Philox.from_seed(*pair.tolist()), [seed])
 
 
+def _check_algorithm(algorithm: Value) -> None:
+    if algorithm.item() not in (_PHILOX, _AUTOMATIC):
+        raise tp.Error(f"the algorithm {algorithm.item()} is not supported. Use Philox.")
+
+
 def _of_key(key: Value, counter: Value, algorithm: Value) -> _Source:
     if key.shape != (1,) or counter.ndim != 1 or counter.size < 2:
         raise tp.Error("it needs a key of one word and a counter of two.")
-    if algorithm.item() not in (_PHILOX, _AUTOMATIC):
-        raise tp.Error(f"the algorithm {algorithm.item()} is not supported. Use Philox.")
+    _check_algorithm(algorithm)
 
     def start(_: int, key: Array, counter: Array) -> Philox:
         return Philox(int(key[0]), int(counter[0]) | int(counter[1]) << 64)
@@ -268,3 +273,28 @@ def stateless_random_get_key_counter(seed: Value) -> list[Value]:
 @op("StatelessRandomGetKeyCounterAlg", inputs=[_SEED], outputs=_KEYED, host=_RANDOM)
 def stateless_random_get_key_counter_alg(seed: Value) -> list[Value]:
     return [*stateless_random_get_key_counter(seed), stateless_random_get_alg()]
+
+
+@op(
+    "RngReadAndSkip",
+    inputs=["resource: resource", "alg: int32", "delta: uint64"],
+    outputs=["value: int64"],
+    stateful=True,
+    host=_RANDOM,
+)
+def rng_read_and_skip(variable: Value, algorithm: Value, delta: Value) -> Value:
+    """Return a `tf.random.Generator`'s counter and key, and move the counter past `delta` draws."""
+    _check_algorithm(algorithm)
+    state = load(variable)
+    if state.dtype != np.int64 or state.ndim != 1 or state.size < 3 or delta.ndim:
+        raise tp.Error(f"needs a state of three int64, not {state.dtype} {state.shape}.")
+
+    def skip(words: Array, count: Array) -> Array:
+        moved = words.view(np.uint64).copy()
+        counter = (int(moved[0]) | int(moved[1]) << 64) + (int(count) * BLOCKS_PER_VALUE & _LONG)
+        moved[:2] = counter & _LONG, counter >> 64 & _LONG
+        return moved.view(np.int64)
+
+    spec = TensorSpec(state.shape, state.dtype)
+    store(variable, host_call(skip, state, delta, role=_RANDOM, outputs=[spec])[0])
+    return index(state, slice(3))

@@ -11,12 +11,15 @@ from tensorplug.lowering import (
     arg_reduce,
     cast,
     elementwise,
+    equal,
+    maximum,
     normalize_axis,
     op,
     pad,
     reduce,
     scan,
     slice_axis,
+    where,
 )
 
 from ..numeric import FLOAT, INTEGER, NUMBER, REAL, conjugate, kind_of, require, widen
@@ -88,6 +91,21 @@ def _position_of(extreme: str) -> Lowering:
     return lower
 
 
+def _delayed(x: Value, axis: int, steps: int, fill: float) -> Value:
+    before = [(steps * (a == axis), 0) for a in range(x.ndim)]
+    return pad(slice_axis(x, axis, slice(-steps)), before, fill)
+
+
+def _running_logsumexp(x: Value, axis: int) -> Value:
+    """Double the reach in each round. One shift for the whole axis would lose the early sums."""
+    total = widen(require(x, FLOAT))
+    for power in range((x.shape[axis] - 1).bit_length()):
+        earlier = _delayed(total, axis, 1 << power, -math.inf)
+        gap = where(equal(total, earlier), 0, abs(total - earlier))  # infinities do not subtract
+        total = maximum(total, earlier) + elementwise("log1p", elementwise("exp", -gap))
+    return cast(total, x.dtype)
+
+
 def _running(how: str) -> Lowering:
     def lower(x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
         along = _one_axis(require(x, NUMBER), axis)
@@ -96,9 +114,9 @@ def _running(how: str) -> Lowering:
         direction = slice(None, None, -1 if reverse else 1)
         x = slice_axis(x, along, direction)
         if exclusive:
-            before = [(a == along, 0) for a in range(x.ndim)]
-            x = pad(slice_axis(x, along, slice(-1)), before, int(how == "prod"))
-        return slice_axis(scan(x, how, along), along, direction)
+            x = _delayed(x, along, 1, {"sum": 0, "prod": 1}.get(how, -math.inf))
+        totals = _running_logsumexp(x, along) if how == "logsumexp" else scan(x, how, along)
+        return slice_axis(totals, along, direction)
 
     return lower
 
@@ -107,5 +125,5 @@ for _name, _how in (("ArgMax", "max"), ("ArgMin", "min")):
     op(_name, inputs=["input", "dimension: Tidx"], outputs=["output: output_type"])(
         _position_of(_how)
     )
-for _name, _how in (("Cumsum", "sum"), ("Cumprod", "prod")):
+for _name, _how in (("Cumsum", "sum"), ("Cumprod", "prod"), ("CumulativeLogsumexp", "logsumexp")):
     op(_name, inputs=["x", "axis: Tidx"], outputs=["out"])(_running(_how))

@@ -120,6 +120,10 @@ def resize_interpolating(
     )
 
 
+def resize_bilinear(images: Value, size: Value, align_corners: bool) -> Value:
+    return _resample(images, size, partial(_linear, align_corners=align_corners, half_pixel=False))
+
+
 @op("ResizeArea", inputs=_INPUTS, outputs=_FLOAT_IMAGES)
 def resize_area(images: Value, size: Value, *, align_corners: bool = False) -> Value:
     return _resample(images, size, partial(_area, align_corners=align_corners))

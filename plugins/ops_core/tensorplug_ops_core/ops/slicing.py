@@ -224,8 +224,14 @@ def strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Value:
-    """Return `x` with the slice replaced by `value`, which broadcasts."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return written_slice(x, begin, end, strides, value, masks)
+
+
+def written_slice(
+    x: Value, begin: Value, end: Value, strides: Value, value: Value, masks: Sequence[int]
+) -> Value:
+    """Return `x` with the slice replaced by `value`, which broadcasts."""
     positions, shape = _strided(x.shape, begin, end, strides, masks)
     if 0 in shape:
         return x

@@ -191,6 +191,48 @@ def sparse_tensor_dense_add(indices: Array, values: Array, shape: Array, dense: 
     return total
 
 
+@host_op(
+    "SparseAdd",
+    role=SPARSE,
+    inputs=[
+        *["a_indices: int64", "a_values", "a_shape: int64"],
+        *["b_indices: int64", "b_values", "b_shape: int64"],
+        "thresh: Treal",
+    ],
+    outputs=["sum_indices: int64", "sum_values", "sum_shape: int64"],
+)
+def sparse_add(*inputs: Array) -> tuple[Array, Array, Array]:
+    a, b, threshold = inputs[:3], inputs[3:6], inputs[6]
+    sizes = check_sparse(*a)
+    if sizes != check_sparse(*b) or threshold.ndim:
+        raise tp.Error(f"needs one shape and a scalar thresh, and has the shapes {a[2]}, {b[2]}.")
+    indices = np.concatenate([a[0], b[0]])
+    _, first, slots = np.unique(_positions(indices, sizes), True, True)
+    sums = np.zeros(len(first), a[1].dtype)
+    np.add.at(sums, slots, np.concatenate([a[1], b[1]]))
+    kept = (np.bincount(slots) == 1) | (abs(sums) >= threshold)  # only sums can be dropped
+    return indices[first[kept]], sums[kept], a[2]
+
+
+_WITH_DENSE = ["sp_indices: int64", "sp_values", "sp_shape: int64", "dense"]
+
+
+def _beside(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
+    """Return the elements of `dense`, broadcast, at the indices."""
+    sizes = check_sparse(indices, values, shape)
+    _positions(indices, sizes)
+    pairs = zip(dense.shape[::-1], sizes[::-1], strict=False)
+    if dense.ndim > len(sizes) or any(given not in (1, size) for given, size in pairs):
+        raise tp.Error(f"cannot broadcast the dense {dense.shape} to the sparse {tuple(sizes)}.")
+    along = indices[:, len(sizes) - dense.ndim :] % np.array(dense.shape, np.int64)
+    return np.asarray(dense[tuple(along.T)])
+
+
+@host_op("SparseDenseCwiseMul", role=SPARSE, inputs=_WITH_DENSE, outputs=["output"])
+def sparse_dense_multiply(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
+    return np.asarray(values * _beside(indices, values, shape, dense))
+
+
 def _sum_segments(rows: Array, ids: Array, count: int) -> Array:
     """Add up the rows that have one id. The ids are sorted, and narrow floats are widened."""
     rows = rows.astype(np.float32) if rows.dtype.name in ("float16", "bfloat16") else rows

@@ -1,6 +1,7 @@
-"""The gamma function's logarithm and derivative, and the inverse error function.
+"""The gamma function's logarithm and derivative, the inverse error function, and Bessel's I0.
 
-Probability distributions bring them into graphs. They are built from the scalar functions.
+Probability distributions and Kaiser windows bring them into graphs. They are built from the
+scalar functions.
 """
 
 from __future__ import annotations
@@ -94,3 +95,18 @@ def normal_quantile(given: Value) -> Value:
     x = p * 2 - 1
     y = _inverse_erf(abs(x), minimum(p, 1 - p) * 2)
     return cast(y * elementwise("sign", x) * math.sqrt(2), given.dtype)
+
+
+@unary("BesselI0e")
+def scaled_bessel_i0(given: Value) -> Value:
+    x = abs(widen(require(given, FLOAT)))
+    # From `far` on, twice as many terms of the asymptotic series are as precise as the type.
+    far = 18 if x.dtype.itemsize == 8 else 8
+    near = minimum(x, far)
+    rising = [(far / 2) ** (2 * k) / math.factorial(k) ** 2 for k in range(2 * far + 1)]
+    falling = [
+        math.comb(2 * k, k) ** 2 * math.factorial(k) / (32 * far) ** k for k in range(2 * far)
+    ]
+    series = _polynomial(near * near / far**2, rising) * elementwise("exp", -near)
+    tail = _polynomial(far / x, falling) * elementwise("rsqrt", x * (2 * math.pi))
+    return cast(where(x < far, series, tail), given.dtype)
