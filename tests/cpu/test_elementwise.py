@@ -91,3 +91,10 @@ def test_a_cast_to_float32_joins_the_arithmetic(agrees, rng, dtype):
 def test_a_mask_operand_selects(agrees, rng):
     mask, x = rng.random((200, 1)) < 0.5, rng.standard_normal((200, 203), np.float32)
     agrees("map", mask, x, expr=expression(("where", 0, 1, ("neg", 1)), [bool, np.float32]))
+
+
+@pytest.mark.parametrize("function", "add sub mul max min lt le eq ne and or xor floordiv".split())
+def test_integers_wrap(agrees, function):
+    values = np.tile(np.int32([0, 1, -1, 7, 2**31 - 1, -(2**31)]), 3)
+    expr = expression((function, 0, 1), ["int32", "int32"])
+    agrees("map", values[:, None], values, expr=expr, rtol=0, atol=0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.building import Builder
 
 import tensorplug as tp
 
@@ -34,13 +35,9 @@ def test_concat(agrees, rng, axis, sizes):
 def test_a_reshape_of_any_view_reads_it_in_row_major_order(backend, rng):
     x = normal(rng, 40, 3, 50, 3)
     for order in ([0, 2, 1, 3], [3, 2, 1, 0], [1, 3, 0, 2], [0, 1, 3, 2]):
-        graph = tp.Graph()
-        graph.add_node("x", "Placeholder", attrs={"dtype": "float32"})
-        for name, value in (("order", order), ("flat", [-1])):
-            graph.add_node(name, "Const", attrs={"value": np.int32(value), "dtype": "int32"})
-        graph.add_node("turned", "Transpose", inputs=["x", "order"])
-        graph.add_node("y", "Reshape", inputs=["turned", "flat"])
-        found = tp.Session(graph, backend).run("y", {"x": x})
+        b = Builder()
+        y = b.Reshape(b.Transpose(b.feed("x"), np.int32(order)), np.int32([-1]))
+        found = tp.Session(b.graph, backend).run(y, {"x": x})
         np.testing.assert_array_equal(found, x.transpose(order).ravel())
 
 
@@ -73,15 +70,25 @@ def test_a_long_sum_does_not_drift(agrees, shape):
     agrees("reduce", np.full(shape, 0.1, np.float32), op="sum", axis=1, rtol=2e-6)
 
 
+@pytest.mark.parametrize("length", [1, 8, 9])
+def test_real_fourier_transforms_crop_their_input_and_undo_each_other(backend, rng, length):
+    b, x, size = Builder(), normal(rng, 3, 12), np.int32([length])
+    spectrum = b.RFFT(b.feed("x"), size)
+    fetches = [spectrum, b.IRFFT(spectrum, size)]
+    found, back = tp.Session(b.graph, backend).run(fetches, {"x": x})
+    waves = np.exp(-2j * np.pi * np.outer(range(length), range(length // 2 + 1)) / length)
+    np.testing.assert_allclose(found, np.complex64(x[:, :length] @ waves), atol=1e-5, strict=True)
+    np.testing.assert_allclose(back, x[:, :length], atol=1e-5, strict=True)
+
+
 @pytest.mark.parametrize("shape", [(5,), (3, 1001), (70, 90, 2), (200, 17)])
 def test_softmax(backend, rng, shape):
     x = normal(rng, *shape) * 30
     x.flat[0] = -np.inf
     if x.ndim > 1:
         x.flat[-1] = np.nan
-    graph = tp.Graph()
-    graph.add_node("x", "Placeholder", attrs={"dtype": "float32"})
-    graph.add_node("y", "Softmax", inputs=["x"])
+    b = Builder()
+    b.Softmax(b.feed("x"), name="y")
     weights = np.exp(x.astype(float) - x.max(-1, keepdims=True))
-    found = tp.Session(graph, backend).run("y", {"x": x})
+    found = tp.Session(b.graph, backend).run("y", {"x": x})
     np.testing.assert_allclose(found, weights / weights.sum(-1, keepdims=True), 2e-5, 1e-30)

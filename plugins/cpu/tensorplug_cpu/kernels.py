@@ -10,7 +10,7 @@ from tensorplug.primitives import PRIMITIVES
 
 from .backend import CpuBackend
 from .buffers import FLOAT
-from .plain import channelwise, elementwise, movement, products, reduction
+from .plain import channelwise, elementwise, fourier, movement, products, reduction
 from .warmup import warmup
 
 BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec], int], Any]] = {
@@ -25,14 +25,18 @@ BUILDERS: dict[str, Callable[[Mapping[str, Any], Sequence[tp.TensorSpec], int], 
     "gather": movement.build_gather,
     "reduce": reduction.build_reduce,
     "Softmax": reduction.build_softmax,
+    "RFFT": fourier.build_rfft,
+    "IRFFT": fourier.build_irfft,
 }
-"""The numpy builders. Each has a namesake in `jit.builders`."""
+"""The numpy builders. Most have a namesake in `jit.builders`."""
 
 
 def _may_gain_from_jit(name: str, specs: Sequence[tp.TensorSpec], result: tp.TensorSpec) -> bool:
-    if name == "reshape" and result.size < 4096:
-        return False
-    return result.dtype == FLOAT or (name == "map" and specs[0].dtype == FLOAT)
+    if name == "map":
+        return all(spec.dtype.char in "fi?B" for spec in (*specs, result))
+    if name == "reshape":
+        return result.size >= 4096 and result.dtype.itemsize == 4
+    return result.dtype == FLOAT and name not in ("RFFT", "IRFFT")
 
 
 def build(
