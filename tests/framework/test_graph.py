@@ -159,6 +159,7 @@ def test_a_foreign_or_removed_node_is_refused(graph, use):
         (lambda g: g.add_node("a:0", "NoOp"), "not a node name"),
         (lambda g: g.add_node("y", "Neg", ["sun"]), "no node 'sun'.*'sum'"),
         (lambda g: g.add_node("y", "Neg", ["x:1"]), "has no output 1"),
+        (lambda g: g.add_node("y", "Enter", ["x"], {"frame_name": []}), "'frame_name' must be"),
         (lambda g: g.remove_node(g.source), "cannot be removed"),
         (lambda g: g.remove_node("x"), "not a Node"),
         (lambda g: g.remove_edge(tp.Graph().edges()[0]), "not in this graph"),

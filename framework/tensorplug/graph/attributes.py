@@ -57,6 +57,8 @@ def _shape(value: Any) -> Shape | None:
 
 
 def _text(value: Any) -> Any:
+    if not isinstance(value, str | bytes):
+        raise TypeError(f"it is a {type(value).__name__}.")
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value
 
 
