@@ -17,9 +17,10 @@ from .device import open_device
 from .download import Download
 from .launch import Target
 from .options import Options
-from .records import ComplexRecord, Record, Space
-from .textures import PACKED, UNPACKED, Pool
-from .tuning import DEVICE_CLASSES, UNTILED, class_of
+from .pool import Pool, Space
+from .records import ComplexRecord, Record
+from .textures import PACKED, UNPACKED
+from .tuning import class_of, tuning_for
 
 _ON_DEVICE = frozenset(
     map(np.dtype, "bool int8 int16 int32 uint8 uint16 uint32 float32 complex64".split())
@@ -61,11 +62,11 @@ class WebGLBackend(tp.Backend):
             )
         self._pool = Pool(self.device, chosen.max_texture_size, chosen.pool_bytes)
         form = PACKED if chosen.pack else UNPACKED
-        tuning = DEVICE_CLASSES[chosen.device_class or class_of(has.renderer)]
+        device_class = chosen.device_class or class_of(has.renderer)
         self.target = Target(
             Space(self._pool, form, computes),
             Space(self._pool, form, has.buffer_texels > 0),
-            tuning if computes else UNTILED,
+            tuning_for(device_class, self.tier, chosen.pack, has.draw_buffers),
         )
         self._downloads = threading.Lock()
 

@@ -22,6 +22,7 @@ class Capabilities:
     es: bool
     version: tuple[int, int]
     texture_side: int
+    draw_buffers: int
     buffer_texels: int
     """The length of a buffer texture, or 0 if there are none worth using."""
     storage_bytes: int
@@ -50,4 +51,5 @@ class Capabilities:
         texels = texels if texels >= _USEFUL_BUFFER else 0
         computes = texels and (es or version >= (4, 3))
         storage = functions.integer(gl.MAX_SHADER_STORAGE_BLOCK_SIZE) if computes else 0
-        return cls(renderer, es, version, side, texels, storage)
+        draws = min(functions.integer(gl.MAX_DRAW_BUFFERS), 8)
+        return cls(renderer, es, version, side, draws, texels, storage)

@@ -12,8 +12,9 @@ import tensorplug as tp
 from . import gl
 from .launch import draw_bytes
 from .layouts import WORD, ceil_div, from_words
+from .pool import Space
 from .records import Contents
-from .textures import BYTES, UNPACKED, Texture, TooLarge
+from .textures import BYTES, UNPACKED, Texture
 
 
 class Download:
@@ -88,8 +89,7 @@ class Download:
         return ceil_div(self._size * self._stride, 4) * 4
 
     def _read_into(self, address: int) -> None:
-        pool, form, _ = self._space
-        source = self._source
+        pool, form, source = self._space.pool, self._space.format, self._source
         assert source is not None
         texels = ceil_div(self._size, form.words)
         if not self._as_bytes and source.extent.width:
@@ -97,11 +97,9 @@ class Download:
             return
         # Four times the texels may not fit in one texture, so bytes may go in parts.
         count = self._size if self._as_bytes else texels
-        try:
-            part, extent = count, pool.extent(self._size, BYTES if self._as_bytes else form, False)
-        except TooLarge:
-            part, extent = texels, pool.extent(texels, BYTES, False)
-        staging = pool.take(extent)
+        rows = Space(pool, BYTES if self._as_bytes else form, linear=False)
+        part = min(count, rows.capacity // rows.format.words)
+        staging = pool.take(rows.extent(part * rows.format.words))
         try:
             for first in range(0, count, part):
                 length = min(part, count - first)
@@ -114,7 +112,7 @@ class Download:
             pool.give_back(staging)
 
     def _read_pixels(self, texture: Texture, texels: int, address: int) -> None:
-        form, width, _ = texture.extent
+        form, width, *_ = texture.extent
         channels, texel_bytes = (gl.RGBA, 4) if form is BYTES else (gl.RGBA_INTEGER, 16)
         texture.attach()
         rows, rest = divmod(texels, width)

@@ -16,10 +16,10 @@ import tensorplug as tp
 
 NO_ERROR, OUT_OF_MEMORY, CONTEXT_LOST = 0, 0x0505, 0x0507
 RENDERER, VERSION, MAJOR_VERSION, MINOR_VERSION = 0x1F01, 0x1F02, 0x821B, 0x821C
-MAX_TEXTURE_SIZE, MAX_VIEWPORT_DIMS = 0x0D33, 0x0D3A
+MAX_TEXTURE_SIZE, MAX_VIEWPORT_DIMS, MAX_DRAW_BUFFERS = 0x0D33, 0x0D3A, 0x8824
 MAX_TEXTURE_BUFFER_SIZE, MAX_SHADER_STORAGE_BLOCK_SIZE = 0x8C2B, 0x90DE
 
-TEXTURE0, TEXTURE_2D, TEXTURE_BUFFER = 0x84C0, 0x0DE1, 0x8C2A
+TEXTURE0, TEXTURE_2D, TEXTURE_2D_ARRAY, TEXTURE_BUFFER = 0x84C0, 0x0DE1, 0x8C1A, 0x8C2A
 TEXTURE_MAG_FILTER, TEXTURE_MIN_FILTER, NEAREST = 0x2800, 0x2801, 0x2600
 RGBA8, RGBA32UI, R32UI = 0x8058, 0x8D70, 0x8236
 RGBA, RGBA_INTEGER, RED_INTEGER = 0x1908, 0x8D99, 0x8D94
@@ -55,15 +55,16 @@ _SIGNATURES = dict(
     BindFramebuffer:vuu BindSampler:vuu BindTexture:vuu BindVertexArray:vu BufferData:vuzpu
     BufferSubData:vuzzp ClientWaitSync:upuq ColorMask:vbbbb ColorMaski:vubbbb CompileShader:vu
     CreateProgram:u CreateShader:uu DeleteBuffers:vip DeleteFramebuffers:vip DeleteProgram:vu
-    DeleteShader:vu DeleteSync:vp DeleteTextures:vip DeleteVertexArrays:vip Disable:vu
-    Disablei:vuu DispatchCompute:vuuu DrawArrays:vuii Enable:vu Enablei:vuu FenceSync:puu Finish:v
-    Flush:v FramebufferTexture2D:vuuuui GenBuffers:vip GenFramebuffers:vip GenTextures:vip
-    GenVertexArrays:vip GetError:u GetInteger64i_v:vuup GetInteger64v:vup GetIntegerv:vup
-    GetProgramInfoLog:vuipp GetProgramiv:vuup GetShaderInfoLog:vuipp GetString:su
-    GetUniformLocation:ius IsEnabled:bu LinkProgram:vu MapBufferRange:puzzu MemoryBarrier:vu
-    PixelStorei:vui PolygonMode:vuu ReadPixels:viiiiuup ShaderSource:vuipp TexBuffer:vuuu
-    TexImage2D:vuiiiiiuup TexParameteri:vuui TexSubImage2D:vuiiiiiuup Uniform1i:vii
-    Uniform4iv:viip UnmapBuffer:bu UseProgram:vu Viewport:viiii
+    DeleteShader:vu DeleteSync:vp DeleteTextures:vip DeleteVertexArrays:vip Disable:vu Disablei:vuu
+    DispatchCompute:vuuu DrawArrays:vuii DrawBuffers:vip Enable:vu Enablei:vuu FenceSync:puu
+    Finish:v Flush:v FramebufferTexture2D:vuuuui FramebufferTextureLayer:vuuuii GenBuffers:vip
+    GenFramebuffers:vip GenTextures:vip GenVertexArrays:vip GetError:u GetInteger64i_v:vuup
+    GetInteger64v:vup GetIntegerv:vup GetProgramInfoLog:vuipp GetProgramiv:vuup
+    GetShaderInfoLog:vuipp GetString:su GetUniformLocation:ius IsEnabled:bu LinkProgram:vu
+    MapBufferRange:puzzu MemoryBarrier:vu PixelStorei:vui PolygonMode:vuu ReadPixels:viiiiuup
+    ShaderSource:vuipp TexBuffer:vuuu TexImage2D:vuiiiiiuup TexImage3D:vuiiiiiiuup
+    TexParameteri:vuui TexSubImage2D:vuiiiiiuup Uniform1i:vii Uniform4iv:viip UnmapBuffer:bu
+    UseProgram:vu Viewport:viiii
     """.split()
 )
 

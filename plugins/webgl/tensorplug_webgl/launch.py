@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
+import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import attrs
 
@@ -14,7 +15,8 @@ import tensorplug as tp
 from . import gl
 from .device import Device
 from .layouts import ceil_div
-from .records import Contents, Record, Space
+from .pool import Space
+from .records import Contents, Record
 from .shaders.frame import Operand, Shader
 from .shaders.movement import COPY_FROM
 from .textures import Texture
@@ -37,25 +39,19 @@ class Target:
         words = self.space.format.words
         return 1 if math.gcd(*counts) % words else words
 
-    def require(self, words: int) -> None:
-        """Raise `TooLarge` unless a tensor of this size fits."""
-        self.space.pool.extent(words, *self.space[1:])
-
-    def operand(self, name: str, width: int, space: Space | None = None) -> Operand:
-        _, form, linear = space or self.space
-        return Operand(name, width, form.words, linear)
-
 
 class Tiles(NamedTuple):
     """The invocations of a shader that makes a tile each, and not one texel."""
 
     number: int
+    layers: int = 0
+    """In the fragment tier, the texels of a tile. Each goes to a layer of an array texture."""
 
 
-def _bind(device: Device, shader: Shader, values: Any, textures: Sequence[Texture]) -> None:
+def _bind(device: Device, shader: Shader, values: bytes, textures: Sequence[Texture]) -> None:
     functions, program = device.gl, device.programs.get(shader)
     functions.UseProgram(program.name)
-    functions.Uniform4iv(program.uniforms, len(values) >> 2, values)
+    functions.Uniform4iv(program.uniforms, len(values) >> 4, values)
     for unit, texture in enumerate(textures):
         functions.ActiveTexture(gl.TEXTURE0 + unit)
         is_wide = shader.operands[unit].width > 1
@@ -69,8 +65,25 @@ def _draw(result: Texture, texels: int) -> None:
     functions.DrawArrays(gl.TRIANGLES, 0, 3)
 
 
-def _uniforms(*values: int) -> Any:
-    return (ctypes.c_int * (ceil_div(len(values), 4) * 4))(*values)
+@lru_cache(maxsize=1024)
+def _shader(
+    body: str,
+    width: int,
+    texel_words: int,
+    group: int,
+    layers: int,
+    operands: tuple[tuple[str, int | Operand], ...],
+    uniforms: tuple[str, ...],
+) -> Shader:
+    declared = [
+        Operand(name, how, texel_words, group > 0) if isinstance(how, int) else how
+        for name, how in operands
+    ]
+    return Shader(body, width, texel_words, group, tuple(declared), uniforms, layers)
+
+
+def _uniforms(*values: int) -> bytes:
+    return struct.pack(f"{len(values)}I{-len(values) % 4 * 4}x", *[v & 0xFFFFFFFF for v in values])
 
 
 class Pass:
@@ -90,21 +103,17 @@ class Pass:
         uniforms: Mapping[str, int],
         tiles: Tiles | None = None,
     ) -> None:
-        pool, form, linear = target.space
-        self._space = target.space
+        self._space, words = target.space, target.space.format.words
         self._shape, self._dtype, self._size = result.shape, result.dtype, result.size
-        self._extent = pool.extent(self._size, form, linear)
-        self._texels = ceil_div(self._size, form.words)
-        count = tiles.number if tiles else ceil_div(self._size, width)
-        group = (target.tuning.tiled_group if tiles else target.tuning.group) if linear else 0
+        count, layers = tiles or (ceil_div(self._size, width), 0)
+        self._texels = count if layers else ceil_div(self._size, words)
+        self._extent = self._space.extent(self._texels * words, layers)
+        group = target.tuning.tiled_group if tiles else target.tuning.group
         groups = ceil_div(count, group or 1)
         down = ceil_div(groups, _MOST_GROUPS)
         self._grid = ceil_div(groups, down), down, 1
-        declared = [
-            target.operand(name, how) if isinstance(how, int) else how
-            for name, how in operands.items()
-        ]
-        self._shader = Shader(body, width, form.words, group, tuple(declared), tuple(uniforms))
+        declared = tuple(operands.items())
+        self._shader = _shader(body, width, words, group, layers, declared, tuple(uniforms))
         row = self._extent.width or self._grid[0] * group
         self._values = _uniforms(0, count - 1, row, *uniforms.values())
 

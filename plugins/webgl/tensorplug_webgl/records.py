@@ -10,20 +10,13 @@ import numpy as np
 import tensorplug as tp
 
 from .layouts import Blocks, to_words
-from .textures import Format, Pool, Texture
+from .pool import Space
+from .textures import Texture
 
 if TYPE_CHECKING:
     from .download import Download
 
 _KEPT_BYTES = 4096  # so small that reading it back would cost more than keeping it
-
-
-class Space(NamedTuple):
-    """Where tensors go when they are uploaded."""
-
-    pool: Pool
-    format: Format
-    linear: bool
 
 
 class Contents:
@@ -58,8 +51,7 @@ class Contents:
             texture, flat.texture = flat.resident(), None
         else:
             assert self.values is not None
-            pool, form, linear = self.space
-            texture = pool.take(pool.extent(self.size, form, linear))
+            texture = self.space.pool.take(self.space.extent(self.size))
             texture.fill(to_words(self.values))
         self.texture = texture
         if self.size * 4 > _KEPT_BYTES:

@@ -1,8 +1,8 @@
-"""Textures, and the bounded pool that they are borrowed from."""
+"""Textures: their formats and sizes, and filling them."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,7 @@ import tensorplug as tp
 
 from . import gl
 from .device import Device
-from .layouts import WORD, ceil_div
-
-_WIDEST = 512
-_BUFFER_UNIT = 64  # words
+from .layouts import WORD
 
 
 class Format(NamedTuple):
@@ -36,25 +33,12 @@ class Extent(NamedTuple):
     format: Format
     width: int
     height: int
+    layers: int = 0
+    """Those of an array texture, which holds one for each draw buffer."""
 
     @property
     def nbytes(self) -> int:
-        return (self.width or 1) * self.height * self.format.words * 4
-
-
-class TooLarge(tp.Error):
-    """A tensor does not fit in one texture."""
-
-
-def _size_class(count: int, unit: int = 1) -> int:
-    """Round up to one of four sizes an octave, so that textures serve many shapes.
-
-    Each is an odd number of units. llvmpipe compiles a shader again for each operand whose size
-    is a power of two, or a buffer's whose second byte is zero.
-    """
-    units = ceil_div(count, unit)
-    step = 1 << max(units.bit_length() - 3, 1)
-    return (ceil_div(units, step) * step + 1) * unit
+        return (self.width or 1) * self.height * (self.layers or 1) * self.format.words * 4
 
 
 class Texture:
@@ -65,14 +49,17 @@ class Texture:
     def __init__(self, device: Device, extent: Extent) -> None:
         self.device, self.extent = device, extent
         self.name = self.word_view = self.buffer = self.framebuffer = 0
-        functions, (form, width, height) = device.gl, extent
-        self.target = target = gl.TEXTURE_2D if width else gl.TEXTURE_BUFFER
+        functions, (form, width, height, layers) = device.gl, extent
+        rows = gl.TEXTURE_2D_ARRAY if layers else gl.TEXTURE_2D
+        self.target = target = rows if width else gl.TEXTURE_BUFFER
         if width:
             self.name = self.word_view = functions.generate("Textures")
             functions.BindTexture(target, self.name)
             functions.TexParameteri(target, gl.TEXTURE_MIN_FILTER, gl.NEAREST)
             functions.TexParameteri(target, gl.TEXTURE_MAG_FILTER, gl.NEAREST)
-            functions.TexImage2D(target, 0, form.internal, width, height, 0, *form[1:3], None)
+            define = functions.TexImage3D if layers else functions.TexImage2D
+            size = (width, height, layers) if layers else (width, height)
+            define(target, 0, form.internal, *size, 0, form.channels, form.component, None)
         else:
             self.buffer = functions.generate("Buffers")
             functions.BindBuffer(gl.COPY_WRITE_BUFFER, self.buffer)
@@ -96,13 +83,17 @@ class Texture:
         functions, is_new = self.device.gl, not self.framebuffer
         self.framebuffer = self.framebuffer or functions.generate("Framebuffers")
         functions.BindFramebuffer(gl.FRAMEBUFFER, self.framebuffer)
-        if is_new:
-            functions.FramebufferTexture2D(
-                gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, self.target, self.name, 0
-            )
+        if is_new and self.extent.layers:
+            places = [gl.COLOR_ATTACHMENT0 + layer for layer in range(self.extent.layers)]
+            for layer, place in enumerate(places):
+                functions.FramebufferTextureLayer(gl.FRAMEBUFFER, place, self.name, 0, layer)
+            functions.DrawBuffers(len(places), (ctypes.c_uint * len(places))(*places))
+        elif is_new:
+            place = gl.COLOR_ATTACHMENT0
+            functions.FramebufferTexture2D(gl.FRAMEBUFFER, place, self.target, self.name, 0)
 
     def fill(self, words: tp.Array) -> None:
-        functions, (form, width, _) = self.device.gl, self.extent
+        functions, (form, width, *_) = self.device.gl, self.extent
         if not width:
             functions.BindBuffer(gl.COPY_WRITE_BUFFER, self.buffer)
             functions.BufferSubData(gl.COPY_WRITE_BUFFER, 0, words.nbytes, words.ctypes.data)
@@ -120,86 +111,10 @@ class Texture:
             self.device.gl.BindBuffer(gl.PIXEL_UNPACK_BUFFER, 0)
 
     def _fill_rows(self, address: int, texels: int) -> None:
-        functions, (form, width, _) = self.device.gl, self.extent
+        functions, (form, width, *_) = self.device.gl, self.extent
         functions.BindTexture(self.target, self.name)
         rows, rest = divmod(texels, width)
         for top, across, down in ((0, width, rows), (rows, rest, 1)):
             if across and down:
                 start = address + top * width * form.words * 4
                 functions.TexSubImage2D(self.target, 0, 0, top, across, down, *form[1:3], start)
-
-
-class Pool:
-    """One backend's textures. `give_back` makes no GL call, so a finaliser may call it."""
-
-    def __init__(self, device: Device, side: int | None, most_idle_bytes: int) -> None:
-        self.device, self._most_idle = device, most_idle_bytes
-        self.side = min(side or device.has.texture_side, device.has.texture_side)
-        self._idle: defaultdict[Extent, list[Texture]] = defaultdict(list)
-        self._bytes = 0
-
-    def extent(self, words: int, form: Format, linear: bool) -> Extent:
-        """Choose the texture for this many words. A row's length is a power of two."""
-        texels, has = ceil_div(words, form.words), self.device.has
-        widest = 1 << (self.side.bit_length() - 1)
-        most = min(widest * self.side, (1 << 30) // form.words)  # positions are 32-bit integers
-        if linear:
-            most = min(most, has.buffer_texels // form.words)
-            most = min(most, has.storage_bytes // (4 * form.words) or most)
-        if texels > most:
-            raise TooLarge(f"{words:,} values do not fit in one texture of {most * form.words:,}.")
-        if linear:
-            return Extent(form, 0, min(_size_class(texels, _BUFFER_UNIT // form.words), most))
-        # Eight rows or more fill the rasteriser's blocks; beyond that, width feeds its threads.
-        width = min(1 << max(texels.bit_length() - 4, 0), _WIDEST, widest)
-        while width * self.side < texels:
-            width *= 2
-        return Extent(form, width, min(_size_class(ceil_div(texels, width)), self.side))
-
-    def take(self, extent: Extent) -> Texture:
-        """Call this during the device's turn."""
-        idle = self._idle[extent]
-        if idle:
-            return idle.pop()
-        self.device.check()
-        for most_idle in (self._most_idle, 0):
-            self.trim(most_idle)
-            self.device.collect()
-            texture = Texture(self.device, extent)
-            error = self.device.gl.GetError()
-            if error != gl.OUT_OF_MEMORY:
-                self.device.check(error)
-                self._bytes += extent.nbytes
-                return texture
-            del texture
-            while self.device.gl.GetError() not in (gl.NO_ERROR, gl.CONTEXT_LOST):
-                pass  # what followed the failed allocation failed too
-        raise tp.Error(
-            f"{self.device.has.renderer} is out of memory: {extent.nbytes:,} bytes were asked "
-            f"for, with {self.used_bytes:,} in use. Feed a smaller batch, or close other models."
-        )
-
-    def give_back(self, texture: Texture) -> None:
-        self._idle[texture.extent].append(texture)
-
-    @property
-    def idle_bytes(self) -> int:
-        return sum([extent.nbytes * len(idle) for extent, idle in self._idle.copy().items()])
-
-    @property
-    def used_bytes(self) -> int:
-        return self._bytes - self.idle_bytes
-
-    @property
-    def is_overfull(self) -> bool:
-        return self._bytes > self._most_idle and self.idle_bytes > self._most_idle
-
-    def trim(self, most_idle: int | None = None) -> None:
-        """Drop idle textures, largest first. Call this during the device's turn."""
-        excess = self.idle_bytes - (self._most_idle if most_idle is None else most_idle)
-        for extent in sorted(self._idle.copy(), key=lambda e: -e.nbytes) if excess > 0 else ():
-            idle = self._idle[extent]
-            while idle and excess > 0:
-                idle.pop(0)
-                excess -= extent.nbytes
-                self._bytes -= extent.nbytes

@@ -1,4 +1,4 @@
-"""Tile and workgroup sizes, by class of device. The fragment tier does not tile."""
+"""Tile and workgroup sizes, by class of device and tier."""
 
 from __future__ import annotations
 
@@ -21,15 +21,21 @@ class Tuning:
     """Neighbouring pixels in a tile of a depthwise convolution."""
 
 
-UNTILED = Tuning(1, 1, 1, (1,), 1, 1)
-
+# In the fragment tier each texel of a tile takes a draw buffer, and only packed tensors are tiled.
 DEVICE_CLASSES = {
     # llvmpipe runs eight invocations as the lanes of one vector, and each fetch is a function call
     # that costs as much as twenty multiply-adds. Tiles are as large as compile time allows.
-    "software": Tuning(64, 8, 8, (4, 3, 2, 1), 4, 8),
+    "software": {
+        "compute": Tuning(64, 8, 8, (4, 3, 2, 1), 4, 8),
+        "fragment": Tuning(0, 0, 4, (2, 1), 1, 8),
+    },
     # Not measured: small enough to keep every accumulator in a register.
-    "gpu": Tuning(128, 64, 4, (2, 1), 2, 2),
+    "gpu": {
+        "compute": Tuning(128, 64, 4, (2, 1), 2, 2),
+        "fragment": Tuning(0, 0, 2, (2, 1), 1, 1),
+    },
 }
+_UNTILED = Tuning(0, 0, 1, (1,), 1, 1)
 
 MOST_STEPS = 4096
 """The longest loop in one pass. llvmpipe silently ends an invocation's loops after 65,535
@@ -40,3 +46,11 @@ _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 
 def class_of(renderer: str) -> str:
     return "software" if any(name in renderer.lower() for name in _SOFTWARE) else "gpu"
+
+
+def tuning_for(device_class: str, tier: str, packed: bool, draw_buffers: int) -> Tuning:
+    if tier == "compute":
+        return DEVICE_CLASSES[device_class][tier]
+    return (
+        DEVICE_CLASSES[device_class if draw_buffers >= 8 else "gpu"][tier] if packed else _UNTILED
+    )

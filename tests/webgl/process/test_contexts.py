@@ -37,7 +37,7 @@ def test_with_no_context_the_error_lists_each_attempt_and_what_to_install():
 
 
 def test_borrowing_needs_a_current_context():
-    with pytest.raises(tp.Error, match="current: no .*context is current"):
+    with pytest.raises(tp.Error, match=r"current: no .*context is current"):
         tp.get_backend("webgl", context="current")
 
 
@@ -63,6 +63,7 @@ glfw.init()
 glfw.window_hint(glfw.CONTEXT_CREATION_API, glfw.{creation}_CONTEXT_API)
 glfw.make_context_current(window := glfw.create_window(8, 8, "host", None, None))
 glViewport(1, 2, 3, 4), glScissor(0, 0, 1, 1), glColorMask(0, 1, 0, 1), glCullFace(GL_FRONT)
+glColorMaski(3, 1, 0, 0, 0)
 glPolygonMode(GL_FRONT_AND_BACK, GL_LINE), glBindVertexArray(glGenVertexArrays(1))
 switches = [GL_BLEND, GL_SCISSOR_TEST, GL_CULL_FACE, GL_RASTERIZER_DISCARD, GL_COLOR_LOGIC_OP]
 glLogicOp(GL_INVERT), [glEnable(switch) for switch in switches]
@@ -73,7 +74,8 @@ for target in [GL_PIXEL_PACK_BUFFER, GL_PIXEL_UNPACK_BUFFER, GL_SHADER_STORAGE_B
 glBindBufferRange(GL_SHADER_STORAGE_BUFFER, 0, buffer, 256, 64)
 for unit in [0, 1, 20]:
     glActiveTexture(GL_TEXTURE0 + unit), glBindSampler(unit, glGenSamplers(1))
-    glBindTexture(GL_TEXTURE_2D, glGenTextures(1)), glBindTexture(GL_TEXTURE_BUFFER, glGenTextures(1))
+    glBindTexture(GL_TEXTURE_2D, glGenTextures(1))
+    glBindTexture(GL_TEXTURE_BUFFER, glGenTextures(1))
 
 def state():
     names = [*switches, GL_VIEWPORT, GL_COLOR_WRITEMASK, GL_POLYGON_MODE, GL_CURRENT_PROGRAM,

@@ -45,12 +45,12 @@ def test_a_fork_before_the_first_backend_works():
     [
         "opened.close()",
         "pass",
-        "threading.Thread(target=lambda: [check(opened) for _ in range(9**9)], daemon=True).start()",
+        "Thread(target=lambda: [check(opened) for _ in range(9**9)], daemon=True).start()",
     ],
 )
 def test_exit_is_clean(ending):
     in_a_new_process(
-        f"import threading, time; check(opened := session()); {ending}; time.sleep(.2)"
+        f"from threading import Thread; import time; check(opened := session()); {ending}; time.sleep(.2)"
     )
 
 

@@ -24,7 +24,7 @@ _BUFFERS = {
     gl.COPY_WRITE_BUFFER: 0x8F37,
 }
 _FRAMEBUFFERS = {gl.DRAW_FRAMEBUFFER: 0x8CA6, gl.READ_FRAMEBUFFER: 0x8CAA}
-_TEXTURES = {gl.TEXTURE_2D: 0x8069, gl.TEXTURE_BUFFER: 0x8C2C}
+_TEXTURES = {gl.TEXTURE_2D: 0x8069, gl.TEXTURE_2D_ARRAY: 0x8C1D, gl.TEXTURE_BUFFER: 0x8C2C}
 _PROGRAM, _VERTEX_ARRAY, _ACTIVE_TEXTURE, _SAMPLER = 0x8B8D, 0x85B5, 0x84E0, 0x8919
 _VIEWPORT, _COLOR_MASK, _POLYGON_MODE = 0x0BA2, 0x0C23, 0x0B40
 _FRONT_AND_BACK, _FILL = 0x0408, 0x1B02
@@ -70,14 +70,18 @@ class HostState:
             if functions.IsEnabled(switch):
                 note((functions.Enable, switch))
                 functions.Disable(switch)
-        # Where each draw buffer has its own blending and mask, touch only the first.
-        suffix, first = ("", ()) if has.es and has.version < (3, 2) else ("i", (0,))
-        if functions.IsEnabled(_BLEND):
-            note((getattr(functions, f"Enable{suffix}"), _BLEND, *first))
-            getattr(functions, f"Disable{suffix}")(_BLEND, *first)
-        mask = getattr(functions, f"ColorMask{suffix}")
-        note((mask, *first, *functions.integers(_COLOR_MASK, 4)))
-        mask(*first, 1, 1, 1, 1)
+        if has.es and has.version < (3, 2):
+            note((functions.ColorMask, *functions.integers(_COLOR_MASK, 4)))
+            functions.ColorMask(1, 1, 1, 1)
+            note((functions.Enable if functions.IsEnabled(_BLEND) else functions.Disable, _BLEND))
+            functions.Disable(_BLEND)
+        else:  # each draw buffer has its own; only the first is ever of a type that blends
+            for index in range(has.draw_buffers):
+                note((functions.ColorMaski, index, *self._indexed(_COLOR_MASK, index)))
+                functions.ColorMaski(index, 1, 1, 1, 1)
+            if functions.IsEnabled(_BLEND):
+                note((functions.Enablei, _BLEND, 0))
+                functions.Disablei(_BLEND, 0)
         if not has.es and (mode := functions.integer(_POLYGON_MODE)) != _FILL:
             note((functions.PolygonMode, _FRONT_AND_BACK, mode))
             functions.PolygonMode(_FRONT_AND_BACK, _FILL)
@@ -88,19 +92,22 @@ class HostState:
         for unit in range(MOST_OPERANDS):
             functions.ActiveTexture(gl.TEXTURE0 + unit)
             for target, query in _TEXTURES.items():
-                if target == gl.TEXTURE_2D or self._has.buffer_texels:
+                if target != gl.TEXTURE_BUFFER or self._has.buffer_texels:
                     note((functions.BindTexture, target, functions.integer(query)))
             note((functions.BindSampler, unit, functions.integer(_SAMPLER)))
             note((functions.ActiveTexture, gl.TEXTURE0 + unit))
             functions.BindSampler(unit, 0)
         functions.ActiveTexture(gl.TEXTURE0)
 
+    def _indexed(self, name: int, index: int) -> list[int]:
+        found = (ctypes.c_int64 * 4)()
+        self._gl.GetInteger64i_v(name, index, found)
+        return found[:]
+
     def _note_storage(self) -> None:
         functions, target = self._gl, gl.SHADER_STORAGE_BUFFER
         self._undo.append((functions.BindBuffer, target, functions.integer(_STORAGE_BINDING)))
-        found, value = [], ctypes.c_int64()
-        for query in (_STORAGE_BINDING, _STORAGE_START, _STORAGE_SIZE):
-            functions.GetInteger64i_v(query, 0, ctypes.byref(value))
-            found.append(value.value)
+        queries = (_STORAGE_BINDING, _STORAGE_START, _STORAGE_SIZE)
+        found = [self._indexed(query, 0)[0] for query in queries]
         whole = (functions.BindBufferBase, target, 0, found[0])
         self._undo.append((functions.BindBufferRange, target, 0, *found) if found[2] else whole)

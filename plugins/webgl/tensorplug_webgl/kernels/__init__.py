@@ -8,8 +8,8 @@ from typing import Any
 import tensorplug as tp
 
 from ..backend import WebGLBackend
+from ..pool import TooLarge
 from ..shaders.expression import Unsupported
-from ..textures import TooLarge
 from . import conv, elementwise, fourier, indexing, matmul, movement, ordering, reduction
 
 # Each takes the target, the result's spec, the operands' specs and the primitive's parameters.
@@ -40,7 +40,7 @@ def build(
     params = dict(attrs)
     (result,) = params.pop("outputs")
     try:
-        backend.target.require(max([spec.size for spec in specs]))
+        backend.target.space.require(max([spec.size for spec in specs]))
         return BUILDERS[name](backend.target, result, *specs, **params)
     except (TooLarge, Unsupported):
         return NotImplemented

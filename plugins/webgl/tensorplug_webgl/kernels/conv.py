@@ -11,7 +11,7 @@ import numpy as np
 import tensorplug as tp
 from tensorplug.primitives import Expr
 
-from ..launch import Pass, Target, Tiles
+from ..launch import Target
 from ..layouts import ceil_div
 from ..records import Record
 from ..shaders import products as text
@@ -21,7 +21,7 @@ from .elementwise import Access, broadcasting, strided, strides_of
 from .epilogues import Epilogue, fuse
 from .movement import build_zero_pad
 from .planes import Run
-from .products import complex_product, in_passes, then, with_epilogue
+from .products import Tiling, complex_product, in_passes, then, tiled, with_epilogue
 from .reduction import window_uniforms
 
 _WIDEST_UNROLLED = 16
@@ -39,19 +39,17 @@ def _with_filter(
     w: tp.TensorSpec,
     columns: int,
     width: int,
-    making: Callable[[Operand], Run],
+    making: Callable[[int | Operand], Run],
     transposed: bool = False,
 ) -> Any:
     """Give a kernel its second operand as a matrix of `columns`. A constant is laid out once."""
     if w.constant is not None:
-        target.weights.pool.extent(
-            w.size // w.shape[-1 - transposed] * columns, *target.weights[1:]
-        )
-        run = making(target.operand("w", width, target.weights))
+        target.weights.require(w.size // w.shape[-1 - transposed] * columns)
+        run = making(Operand("w", width, target.weights.format.words, target.weights.linear))
         key = (target.weights, columns, transposed)
         kept = w.constant.derived(key, partial(_laid_out, target, columns, transposed))
         return tp.Kernel(lambda x, _, *extras: run(x, kept, *extras), ignores=(1,))
-    run = making(target.operand("w", width))
+    run = making(width)
     if columns == w.shape[-1]:
         return run
     pad = build_zero_pad(target, w, columns)
@@ -85,31 +83,29 @@ def build_dense(
     filters, tuning = result.shape[-1], target.tuning
     width = target.width(filters // groups if groups > 1 else 0)
     depth = target.width(channels // groups)
-    columns, pixels, steps = (
-        ceil_div(filters, width),
-        result.size // filters,
-        w.size // filters // depth,
-    )
+    columns, pixels = ceil_div(filters, width), result.size // filters
+    steps = w.size // filters // depth
     padded = tp.TensorSpec((*result.shape[:-1], columns * width), result.dtype)
     is_whole = padded.shape == result.shape
     in_one_pass = steps <= MOST_STEPS
     fused = fuse(expr, result, extras, not window) if is_whole and in_one_pass else None
     epilogue = (in_one_pass and (fused or fuse(None, padded, (), not window))) or Epilogue()
-    rows = tuning.product_rows if pixels > 1 else 1
-    across = _tile_columns(tuning.product_columns, columns // groups, groups > 1) if rows > 1 else 1
-    body = text.convolution(epilogue.finish(result, width), rows, across, depth, bool(window))
-    tiles = ceil_div(columns, across)
-    uniforms = {"PIXELS": pixels, "COLUMNS": columns, "TILES": tiles, **epilogue.uniforms}
-    uniforms["DEPTH"] = channels // groups // depth
+    rows = across = 1
+    if pixels > 1 and (width > 1 or target.space.linear):
+        rows = tuning.product_rows
+        across = _tile_columns(tuning.product_columns, columns // groups, exact=groups > 1)
+    tiling = Tiling(width, pixels, rows, across)
+    uniforms = {"PIXELS": pixels, "DEPTH": channels // groups // depth}
     if window:
         uniforms |= {**window, "CHANNELS": channels // depth, "GROUP_COLUMNS": columns // groups}
 
-    def making(filter_operand: Operand) -> Run:
-        operands = {"x": depth, "w": filter_operand, **epilogue.operands(width)}
-        count = Tiles(ceil_div(pixels, rows) * tiles)
+    def body(finish: text.Finish) -> str:
+        return text.convolution(finish, rows, across, depth, bool(window))
 
-        def one_pass(**span: int) -> Pass:
-            return Pass(target, body, padded, width, operands, uniforms | span, count)
+    def making(filter_operand: int | Operand) -> Run:
+        def one_pass(**span: int) -> Run:
+            operands = {"x": depth, "w": filter_operand}
+            return tiled(target, body, padded, tiling, epilogue, operands, uniforms | span)
 
         product = epilogue.feeding(in_passes(target, padded, steps, one_pass))
         if is_whole:
@@ -129,17 +125,18 @@ def _build_depthwise(
     expr: Expr | None,
     window: Mapping[str, int],
 ) -> Any:
-    (batch, height, across, channels), run = result.shape, target.tuning.depthwise_run
+    across, channels = result.shape[2:]
     width, fused = target.width(channels), fuse(expr, result, extras, False)
-    epilogue, tiles = fused or Epilogue(), ceil_div(across, run)
-    shape = window["WINDOW_X"], window["STRIDE_X"], window["DILATION_X"]
-    body = text.depthwise(epilogue.finish(result, width), run, *shape)
-    uniforms = {**window, "COLUMNS": channels // width, "TILES": tiles, **epilogue.uniforms}
-    count = Tiles(batch * height * tiles * channels // width)
+    run = target.tuning.depthwise_run if width > 1 or target.space.linear else 1
+    epilogue, tiling = fused or Epilogue(), Tiling(width, across, run, 1)
 
-    def making(filter_operand: Operand) -> Run:
-        operands = {"x": width, "w": filter_operand, **epilogue.operands(width)}
-        product = epilogue.feeding(Pass(target, body, result, width, operands, uniforms, count))
+    def body(finish: text.Finish) -> str:
+        shape = window["WINDOW_X"], window["STRIDE_X"], window["DILATION_X"]
+        return text.depthwise(finish, run, *shape)
+
+    def making(filter_operand: int | Operand) -> Run:
+        operands = {"x": width, "w": filter_operand}
+        product = epilogue.feeding(tiled(target, body, result, tiling, epilogue, operands, window))
         return product if fused else with_epilogue(target, product, result, extras, expr)
 
     return _with_filter(target, w, channels, width, making)

@@ -7,7 +7,8 @@ widths: `W` is one word or four, `F` as many floats, and positions count in `W`s
 - each uniform as a global `int`, so that one program serves every shape;
 - the functions of the .glsl files that it names.
 
-In a compute shader a body may store many values, a tile. A fragment stores only its own.
+In a compute shader a body may store many values, a tile. A fragment stores only its own, or
+sets `layer0`, `layer1`... for a later pass to put in order.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ class Operand(NamedTuple):
     texel_words: int
     linear: bool
     """Whether it is a buffer texture."""
+    layered: bool = False
+    """Whether it is an array texture, which is fetched from as `x(position, layer)`."""
 
 
 class Shader(NamedTuple):
@@ -38,6 +41,7 @@ class Shader(NamedTuple):
     """The size of a workgroup, or 0 for a fragment shader."""
     operands: tuple[Operand, ...]
     uniforms: tuple[str, ...]
+    layers: int = 0
 
 
 _PRECISION = "precision highp float;\nprecision highp int;"
@@ -83,24 +87,20 @@ def is_recent(shader: Shader, es: bool) -> bool:
 
 def _fetching(operand: Operand) -> tuple[str, str]:
     """Return an operand's declarations, and what sets them up."""
-    name, width, texel_words, linear = operand
-    head, sampler = f"{WORD_TYPES[width]} {name}(int i)", f"{name}_texture"
+    name, width, texel_words, linear, layered = operand
+    sampler, shift = f"{name}_texture", f"{name}_shift"
+    head = f"{WORD_TYPES[width]} {name}(int i{', int layer' * layered})"
     if linear:  # it is bound through a view of the right width
         fetch = f"texelFetch({sampler}, i){'.x' * (width == 1)}"
         return f"uniform highp usamplerBuffer {sampler};\n{head} {{ return {fetch}; }}", ""
-    texel = f"{name}_texel(i)"
-    if width < texel_words:
-        texel = f"lane({name}_texel(i >> 2), i)"
-    elif width == 1:
-        texel += ".x"
-    shift = f"{name}_shift"
+    place = f"ivec2(at & (1 << {shift}) - 1, at >> {shift})"
+    fetch = f"texelFetch({sampler}, {f'ivec3({place}, layer)' if layered else place}, 0)"
+    is_lane = width < texel_words
+    fetch = f"lane({fetch}, i)" if is_lane else fetch + ".x" * (width == 1)
     declarations = f"""
-uniform highp usampler2D {sampler};
+uniform highp usampler2D{"Array" * layered} {sampler};
 int {shift};
-uvec4 {name}_texel(int i) {{
-    return texelFetch({sampler}, ivec2(i & ((1 << {shift}) - 1), i >> {shift}), 0);
-}}
-{head} {{ return {texel}; }}"""
+{head} {{ int at = i{" >> 2" * is_lane}; return {fetch}; }}"""
     return declarations, f"{shift} = exponent_of(float(textureSize({sampler}, 0).x));"
 
 
@@ -111,6 +111,9 @@ def source_of(shader: Shader, es: bool) -> str:
     setup += [text for _, text in fetching if text]
     if shader.group:
         storing, making, main = _COMPUTE.format(group=shader.group), "", _INVOKE
+    elif shader.layers:
+        outputs = [f"layout(location = {n}) out W layer{n};" for n in range(shader.layers)]
+        storing, making, main = "\n".join(outputs), "", f"{_TEXEL}work(min(i, LAST));"
     else:
         storing = _FRAGMENT.format(color="uvec4" if shader.texel_words else "vec4")
         making, main = _MADE, _TEXEL + _COLORS[shader.width, shader.texel_words]

@@ -25,6 +25,8 @@ class Finish(NamedTuple):
     width: int
     code: str = ""
     extras: tuple[str, ...] = ()
+    to_layers: bool = False
+    """Leave each sum as it is, in a layer of its own, for `from_layers` to finish."""
 
     def number(self, width: int) -> str:
         return (FLOAT_TYPES if self.dtype.kind == "f" else WORD_TYPES)[width]
@@ -33,16 +35,22 @@ class Finish(NamedTuple):
         value = f"uintBitsToFloat({words})" if self.dtype.kind == "f" else words
         return f"{self.number(width)} {name} = {value};"
 
+    def words(self, number: str) -> str:
+        return f"floatBitsToUint({number})" if self.dtype.kind == "f" else number
+
     def stores(self, sums: list[list[str]], columns: list[str], row: str, count: str) -> list[str]:
         """Store the first `count` rows of a tile of `sums`, from `row` of the result down.
 
         The rows are a loop, since stores and epilogues take most of the time to compile.
         """
+        if self.to_layers:
+            totals = enumerate([total for line in sums for total in line])
+            return [*[f"layer{n} = {self.words(total)};" for n, total in totals], "}"]
         before, each = [f"int place = {row} * COLUMNS, rows = {count}, m = 0;"], []
         for n, column in enumerate(columns):
             each.append(f"{self.number(self.width)} sum{n} = {sums[0][n]};")
             each += [f"sum{n} = m == {m} ? {sums[m][n]} : sum{n};" for m in range(1, len(sums))]
-            word = f"floatBitsToUint(sum{n})" if self.dtype.kind == "f" else f"sum{n}"
+            word = self.words(f"sum{n}")
             if self.dtype.itemsize < 4:
                 word = applied([word], self.width, "wrap")
             each.append(f"W v{n} = {word};")
@@ -134,7 +142,7 @@ def depthwise(finish: Finish, run: int, window: int, stride: int, dilation: int)
     """
     lines = finish.start([f"s{m}" for m in range(run)])
     lines += [
-        f"int line = i, column = peel(line, COLUMNS), first = peel(line, TILES) * {run};",
+        f"int line = i, column = peel(line, COLUMNS), first = peel(line, STRIPS) * {run};",
         "int image = line, y = peel(image, OUT_HEIGHT) * STRIDE_Y - TOP, k = 0, mask;",
         f"int left = first * {stride} - LEFT;",
         "do {",
@@ -157,6 +165,20 @@ def depthwise(finish: Finish, run: int, window: int, stride: int, dilation: int)
     lines += ["y += DILATION_Y;", "} while (++k < WINDOW_Y);"]
     sums, row = [[f"s{m}"] for m in range(run)], "(line * OUT_WIDTH + first)"
     return "\n".join(lines + finish.stores(sums, ["column"], row, f"min({run}, OUT_WIDTH - first)"))
+
+
+@lru_cache(maxsize=64)
+def from_layers(finish: Finish) -> str:
+    """Find each result in tiles of TILE_ROWS by TILE_COLUMNS, which cut each LINE into STRIPS."""
+    lines = [
+        *finish.start([]),
+        "int pixel = i, column = peel(pixel, COLUMNS), line = pixel, strip = peel(line, LINE);",
+        "int row = peel(strip, TILE_ROWS), tile = quot(column, TILE_COLUMNS);",
+        "int left = min(tile * TILE_COLUMNS, COLUMNS - TILE_COLUMNS);",
+        "int layer = row * TILE_COLUMNS + column - left;",
+        finish.load("s", "tiles((line * STRIPS + strip) * TILES + tile, layer)", finish.width),
+    ]
+    return "\n".join(lines + finish.stores([["s"]], ["column"], "pixel", "1"))
 
 
 @lru_cache(maxsize=64)

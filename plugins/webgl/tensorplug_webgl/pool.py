@@ -1,0 +1,120 @@
+"""Where textures come from: their size classes, and a bounded pool of idle ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import tensorplug as tp
+
+from . import gl
+from .device import Device
+from .layouts import ceil_div
+from .textures import Extent, Format, Texture
+
+_WIDEST = 512
+_BUFFER_UNIT = 64  # words
+
+
+class TooLarge(tp.Error):
+    """A tensor does not fit in one texture."""
+
+
+def _size_class(count: int, unit: int = 1) -> int:
+    """Round up to one of four sizes an octave, so that textures serve many shapes.
+
+    Each is an odd number of units. llvmpipe compiles a shader again for each operand whose size
+    is a power of two, or a buffer's whose second byte is zero.
+    """
+    units = ceil_div(count, unit)
+    step = 1 << max(units.bit_length() - 3, 1)
+    return (ceil_div(units, step) * step + 1) * unit
+
+
+class Pool:
+    """One backend's textures. `give_back` makes no GL call, so a finaliser may call it."""
+
+    def __init__(self, device: Device, side: int | None, most_idle_bytes: int) -> None:
+        self.device, self._most_idle = device, most_idle_bytes
+        self.side = min(side or device.has.texture_side, device.has.texture_side)
+        self._idle: defaultdict[Extent, list[Texture]] = defaultdict(list)
+        self._bytes = 0
+
+    def take(self, extent: Extent) -> Texture:
+        """Call this during the device's turn."""
+        idle = self._idle[extent]
+        if idle:
+            return idle.pop()
+        self.device.check()
+        for most_idle in (self._most_idle, 0):
+            self.trim(most_idle)
+            self.device.collect()
+            texture = Texture(self.device, extent)
+            error = self.device.gl.GetError()
+            if error != gl.OUT_OF_MEMORY:
+                self.device.check(error)
+                self._bytes += extent.nbytes
+                return texture
+            del texture
+            while self.device.gl.GetError() not in (gl.NO_ERROR, gl.CONTEXT_LOST):
+                pass  # what followed the failed allocation failed too
+        raise tp.Error(
+            f"{self.device.has.renderer} is out of memory: {extent.nbytes:,} bytes were asked "
+            f"for, with {self.used_bytes:,} in use. Feed a smaller batch, or close other models."
+        )
+
+    def give_back(self, texture: Texture) -> None:
+        self._idle[texture.extent].append(texture)
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum([extent.nbytes * len(idle) for extent, idle in self._idle.copy().items()])
+
+    @property
+    def used_bytes(self) -> int:
+        return self._bytes - self.idle_bytes
+
+    @property
+    def is_overfull(self) -> bool:
+        return self._bytes > self._most_idle and self.idle_bytes > self._most_idle
+
+    def trim(self, most_idle: int | None = None) -> None:
+        """Drop idle textures, largest first. Call this during the device's turn."""
+        excess = self.idle_bytes - (self._most_idle if most_idle is None else most_idle)
+        for extent in sorted(self._idle.copy(), key=lambda e: -e.nbytes) if excess > 0 else ():
+            idle = self._idle[extent]
+            while idle and excess > 0:
+                idle.pop(0)
+                excess -= extent.nbytes
+                self._bytes -= extent.nbytes
+
+
+class Space:
+    """One kind of texture from a pool. `linear` ones are buffer textures."""
+
+    def __init__(self, pool: Pool, form: Format, linear: bool) -> None:
+        self.pool, self.format, self.linear = pool, form, linear
+        self._widest, has = 1 << (pool.side.bit_length() - 1), pool.device.has
+        most = min(self._widest * pool.side * form.words, 1 << 30)  # positions are 32-bit
+        if linear:
+            most = min(most, has.buffer_texels, has.storage_bytes // 4 or most)
+        self.capacity = most - most % form.words
+        """The most words in one texture."""
+
+    def require(self, words: int) -> None:
+        if words > self.capacity:
+            raise TooLarge(f"{words:,} values do not fit in one texture of {self.capacity:,}.")
+
+    def extent(self, words: int, layers: int = 0) -> Extent:
+        """Choose the texture for this many words. A row's length is a power of two."""
+        self.require(words)
+        form, side = self.format, self.pool.side
+        if self.linear:
+            return Extent(
+                form, 0, min(_size_class(words, _BUFFER_UNIT), self.capacity) // form.words
+            )
+        # Eight rows or more fill the rasteriser's blocks; beyond that, width feeds its threads.
+        texels = ceil_div(words, form.words)
+        width = min(1 << max(texels.bit_length() - 4, 0), _WIDEST, self._widest)
+        while width * side < texels:
+            width *= 2
+        return Extent(form, width, min(_size_class(ceil_div(texels, width)), side), layers)
