@@ -300,7 +300,7 @@ class Graph:
             raise NodeError(dst.op, dst.name, problem)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from ..tools.draw import notebook_bundle
+        from ..tools.drawing import notebook_bundle
 
         return notebook_bundle(self)
 
