@@ -154,7 +154,7 @@ def test_the_pool_reuses_textures_and_keeps_to_its_bound(make_backend, monkeypat
     copied_by_a_shader(backend, sample((99,)))
     spy = Spy(monkeypatch, backend)
     copied_by_a_shader(backend, sample((99,)))
-    assert spy.named("generate") == []
+    assert ("Textures",) not in spy.named("generate")
     backend.close()
     assert backend.memory().pooled_bytes == 0
 

@@ -13,10 +13,12 @@ import attrs
 import tensorplug as tp
 
 from . import gl
+from .capabilities import MOST_OPERANDS
 from .device import Device
 from .layouts import ceil_div
 from .pool import Space
 from .records import Contents, Record
+from .shaders.expression import Unsupported
 from .shaders.frame import Operand, Shader
 from .shaders.movement import COPY_FROM
 from .textures import Texture
@@ -75,6 +77,8 @@ def _shader(
     operands: tuple[tuple[str, int | Operand], ...],
     uniforms: tuple[str, ...],
 ) -> Shader:
+    if len(operands) > MOST_OPERANDS:
+        raise Unsupported(f"a shader reads at most {MOST_OPERANDS} textures.")
     declared = [
         Operand(name, how, texel_words, group > 0) if isinstance(how, int) else how
         for name, how in operands

@@ -71,6 +71,6 @@ class Blocks(NamedTuple):
         return even.reshape(-1, 2, self.across, 2).swapaxes(1, 2).reshape(-1)
 
     def unpack(self, words: tp.Array) -> tp.Array:
-        even = words.reshape(-1, self.across, 2, 2).swapaxes(1, 2)
-        even = even.reshape(self.batch, self.down * 2, self.across * 2)
+        lines = words.reshape(-1, self.across, 2, 2).swapaxes(1, 2)
+        even = lines.reshape(self.batch, self.down * 2, self.across * 2)
         return even[:, : self.rows, : self.columns].reshape(-1)

@@ -50,7 +50,8 @@ def test_a_fork_before_the_first_backend_works():
 )
 def test_exit_is_clean(ending):
     in_a_new_process(
-        f"from threading import Thread; import time; check(opened := session()); {ending}; time.sleep(.2)"
+        f"check(opened := session()); {ending}; sleep(0.2)",
+        first="from threading import Thread; from time import sleep",
     )
 
 

@@ -16,7 +16,8 @@ class WindowContext(Context):
             import glfw
         except ImportError as error:
             raise Unavailable(f"{error} Install it with: pip install glfw") from None
-        self._glfw, self._previous = glfw, None
+        self._glfw: Any = glfw
+        self._previous = None
         with warnings.catch_warnings(record=True) as reports:  # how glfw reports its errors
             warnings.simplefilter("always")
             started = glfw.init()

@@ -21,7 +21,7 @@ _OPERANDS = dict.fromkeys(("real", "imag", "by_real", "by_imag"), 1)
 
 
 def _radices(length: int) -> list[int]:
-    radices = []
+    radices: list[int] = []
     while length > 1 or not radices:
         choices = (*range(_RADIX, 1, -1), *range(_RADIX + 1, _LARGEST_FACTOR), length)
         radices.append(next(radix for radix in choices if length % radix == 0))

@@ -72,8 +72,10 @@ def tiled(
     layers = Tiles(count, rows * columns)
     first = Pass(target, spill, result, width, operands, {**uniforms, **sizes}, layers)
     sizes |= {"LINE": line, "TILE_ROWS": rows, "TILE_COLUMNS": columns, **epilogue.uniforms}
-    spilled = {"tiles": Operand("tiles", width, width, linear=False, layered=True), **extras}
-    return then(first, Pass(target, from_layers(finish), result, width, spilled, sizes))
+    spilled = Operand("tiles", width, width, linear=False, layered=True)
+    return then(
+        first, Pass(target, from_layers(finish), result, width, {"tiles": spilled, **extras}, sizes)
+    )
 
 
 def in_passes(target: Target, result: tp.TensorSpec, steps: int, making: Callable[..., Run]) -> Run:

@@ -153,7 +153,7 @@ def depthwise(finish: Finish, run: int, window: int, stride: int, dilation: int)
         lines.append(
             finish.load(f"w{j}", f"w((k * {window} + {j}) * COLUMNS + column)", finish.width)
         )
-    fetched = set()
+    fetched: set[int] = set()
     for m in range(run):
         seen = [m * stride + j * dilation for j in range(window)]
         for dx in sorted(set(seen) - fetched):
