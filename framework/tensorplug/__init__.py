@@ -1,7 +1,8 @@
 """Run TensorFlow graphs without TensorFlow.
 
-Plugins also use `tensorplug.lowering`, `tensorplug.primitives`, `tensorplug.rewriting` and
-`tensorplug.conformance`. Every other module is private.
+`tensorplug.tools` has the command's tools as functions. Plugins also use `tensorplug.lowering`,
+`tensorplug.primitives`, `tensorplug.rewriting` and `tensorplug.conformance`. Every other module
+is private.
 """
 
 from .backend.base import Backend, Kernel, MemoryInfo

@@ -22,13 +22,14 @@ from .session import Session
 
 
 class Model:
-    """A loaded model. Its variables and tables live until it is closed."""
+    """What `load` gives. Its variables and tables live until it is closed."""
 
-    def __init__(self, file: ModelFile, session: Session) -> None:
+    def __init__(self, file: ModelFile, session: Session, timeout: float | None = None) -> None:
         self._file, self._session = file, session
         self._guess: tuple[int, Signature] | None = None
+        run = session._begin(timeout, None)
         for step in file.setup:
-            session._execute(session._begin(None, None), step.feeds, [], step.targets)
+            session._execute(run, step.feeds, [], step.targets)
 
     @property
     def graph(self) -> Graph:
@@ -229,17 +230,19 @@ def load(
     *,
     follow_links: bool = True,
     limits: Limits | None = None,
+    timeout: float | None = None,
 ) -> Model:
     """Load a GraphDef, a SavedModel or a TF.js graph model. The format is found from the content.
 
     `fallback` is "warn", "error" or "ignore"; unset, it is `TENSORPLUG_FALLBACK`, or "warn".
+    `timeout` is for the runs that restore variables and fill tables.
     """
     file = read_model(path, tags, follow_links=follow_links, limits=limits)
     session = Session(
         file.graph, backend, fallback=fallback, optimize=optimize, limits=limits, folder=file.folder
     )
     try:
-        return Model(file, session)
+        return Model(file, session, timeout)
     except BaseException:
         session.close()
         raise

@@ -6,6 +6,7 @@ import pytest
 from support.building import Builder, randn
 
 import tensorplug as tp
+from tensorplug.conformance import plugged
 
 
 @pytest.fixture
@@ -107,3 +108,19 @@ def test_a_write_that_fails_midway_leaves_the_earlier_file_whole(builder, tmp_pa
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_timeout_stops_a_load_whose_setup_never_ends(tmp_path):
+    b = Builder()
+    b.count_to(2**31 - 1)
+    file = tp.ModelFile(
+        "endless", b.graph, tp.ModelFolder(tmp_path), setup=[tp.SetupStep(["counted"])]
+    )
+
+    class Plugin:
+        @tp.hookimpl
+        def tensorplug_register_formats(self, register):
+            register(tp.Format(name="endless", detect=lambda *_: 1000, read=lambda *_: file))
+
+    with plugged(Plugin()), pytest.raises(tp.Timeout):
+        tp.load(tmp_path, timeout=0.05)
