@@ -11,10 +11,12 @@ import json
 import os
 import sys
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
 from ..plugins.registry import get_backend, installed
+from .checks import Status
 from .shrinking import explain
 from .suite import checks_for, run_check
 
@@ -55,6 +57,9 @@ def serve(name: str, levels: list[str]) -> None:
     while True:
         result = run_check(checks[names.get()], backend)
         answer(status=result.status, detail=result.detail)
+        if result.status is Status.FAILED:  # whatever state that left must not fail the next
+            with suppress(Exception):
+                backend = get_backend(name)
 
 
 if __name__ == "__main__":
