@@ -60,6 +60,13 @@ def arithmetic(rng):
         yield OpCase(op, "outside", [data, [4], [0]], fails=True)
         yield OpCase(f"{op}WithNumSegments", "spare", [data, [0, 1, 2], [0, 0, 2], 5])
         yield OpCase(f"{op}WithNumSegments", "too few", [data, [0], [2], 2], fails=True)
+    first = [np.int64([[0, 1], [1, 0], [1, 2]]), np.float32([0.1, 2, 3]), np.int64([2, 3])]
+    second = [np.int64([[0, 0], [1, 0], [1, 2]]), np.float32([5, -1.9, 1]), np.int64([2, 3])]
+    yield OpCase("SparseAdd", "threshold", [*first, *second, 0.5])
+    yield OpCase("SparseAdd", "unlike", [*first, *second[:2], np.int64([2, 4]), 0.0], fails=True)
+    yield OpCase("SparseDenseCwiseMul", "scalar", [*first, 2.0])
+    yield OpCase("SparseDenseCwiseMul", "column", [*first, [[2.0], [3.0]]])
+    yield OpCase("SparseDenseCwiseMul", "unlike", [*first, [2.0, 3.0]], fails=True)
 
 
 def crossing():
@@ -84,6 +91,20 @@ def counting():
         yield OpCase("RaggedBincount", name, [longs(0, 2, 2, 4), ids, size, weights], attrs)
     yield OpCase("SparseBincount", "vector", [INDICES[:, 1:], ids, SHAPE[1:], size, VALUES])
     yield OpCase("RaggedBincount", "negative", [longs(0, 4), -ids, size, VALUES], fails=True)
+    tokens, shares = np.int64([[3, 1, 3], [0, 7, 1]]), np.float32([[1, 2, 4], [8, 16, 32]])
+    for name, weights, attrs in (
+        ("counts", np.int64([]), {"binary_output": False, "minlength": 10}),
+        ("binary", np.int64([]), {"binary_output": True}),
+        ("weighted", shares, {"binary_output": False, "maxlength": 5}),
+    ):
+        flat, places = weights.ravel(), np.argwhere(tokens >= 0)
+        yield OpCase("DenseCountSparseOutput", name, [tokens, weights], attrs)
+        yield OpCase("DenseCountSparseOutput", f"{name}_vector", [tokens.ravel(), flat], attrs)
+        inputs = [places, tokens.ravel(), longs(3, 4), flat]
+        yield OpCase("SparseCountSparseOutput", name, inputs, attrs)
+        inputs = [longs(0, 4, 4, 6), tokens.ravel(), flat]
+        yield OpCase("RaggedCountSparseOutput", name, inputs, attrs)
+    yield OpCase("DenseCountSparseOutput", "negative", [-tokens, shares], attrs, fails=True)
 
 
 def ragged():
@@ -114,10 +135,3 @@ def ragged():
 def cases(rng):
     for group in (layout(), arithmetic(rng), crossing(), counting(), ragged()):
         yield from group
-    first = [np.int64([[0, 1], [1, 0], [1, 2]]), np.float32([0.1, 2, 3]), np.int64([2, 3])]
-    second = [np.int64([[0, 0], [1, 0], [1, 2]]), np.float32([5, -1.9, 1]), np.int64([2, 3])]
-    yield OpCase("SparseAdd", "threshold", [*first, *second, 0.5])
-    yield OpCase("SparseAdd", "unlike", [*first, *second[:2], np.int64([2, 4]), 0.0], fails=True)
-    yield OpCase("SparseDenseCwiseMul", "scalar", [*first, 2.0])
-    yield OpCase("SparseDenseCwiseMul", "column", [*first, [[2.0], [3.0]]])
-    yield OpCase("SparseDenseCwiseMul", "unlike", [*first, [2.0, 3.0]], fails=True)
