@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -68,6 +68,7 @@ class WebGLBackend(tp.Backend):
             Space(self._pool, form, has.buffer_texels > 0),
             tuning_for(device_class, self.tier, chosen.pack, has.draw_buffers),
         )
+        self.kernels: dict[Hashable, Any] = {}
         self._downloads = threading.Lock()
 
     def write(self, data_id: tp.DataId, values: tp.Array) -> None:

@@ -26,7 +26,7 @@ DEVICE_CLASSES = {
     # llvmpipe runs eight invocations as the lanes of one vector, and each fetch is a function call
     # that costs as much as twenty multiply-adds. Tiles are as large as compile time allows.
     "software": {
-        "compute": Tuning(64, 8, 8, (4, 3, 2, 1), 4, 8),
+        "compute": Tuning(64, 16, 8, (4, 3, 2, 1), 4, 8),
         "fragment": Tuning(0, 0, 4, (2, 1), 1, 8),
     },
     # Not measured: small enough to keep every accumulator in a register.

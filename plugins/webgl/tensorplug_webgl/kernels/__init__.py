@@ -8,6 +8,7 @@ from typing import Any
 import tensorplug as tp
 
 from ..backend import WebGLBackend
+from ..launch import Target
 from ..pool import TooLarge
 from ..shaders.expression import Unsupported
 from . import conv, elementwise, fourier, indexing, matmul, movement, ordering, reduction
@@ -34,13 +35,34 @@ BUILDERS: dict[str, Callable[..., Any]] = {
 }
 
 
+# Their kernels hold textures, which a cache would keep alive.
+_WITH_TABLES = ("conv", "matmul", "fft")
+_MOST_KEPT = 1024
+
+
 def build(
     name: str, attrs: Mapping[str, Any], specs: Sequence[tp.TensorSpec], backend: WebGLBackend
+) -> Any:
+    """Kernels are kept, as the plan for a new input size shares many with earlier ones."""
+    target = backend.target
+    if name in _WITH_TABLES:
+        return _build(target, name, attrs, specs)
+    key = (name, *attrs.items(), *[(spec.shape, spec.dtype) for spec in specs])
+    kernel = backend.kernels.get(key)
+    if kernel is None:
+        if len(backend.kernels) >= _MOST_KEPT:
+            backend.kernels.clear()
+        kernel = backend.kernels[key] = _build(target, name, attrs, specs)
+    return kernel
+
+
+def _build(
+    target: Target, name: str, attrs: Mapping[str, Any], specs: Sequence[tp.TensorSpec]
 ) -> Any:
     params = dict(attrs)
     (result,) = params.pop("outputs")
     try:
-        backend.target.space.require(max([spec.size for spec in specs]))
-        return BUILDERS[name](backend.target, result, *specs, **params)
+        target.space.require(max([spec.size for spec in specs]))
+        return BUILDERS[name](target, result, *specs, **params)
     except (TooLarge, Unsupported):
         return NotImplemented
