@@ -30,7 +30,7 @@ class Value:
     """A tensor whose shape and dtype are known and whose elements, usually, are not.
 
     Operators record scalar functions: `/` is `div`, `//` is `floordiv` and `%` is `floormod`.
-    `==` is identity; use `equal`.
+    `==` is identity; use `equal`. Of the attributes, all but `shape` and `dtype` are the planner's.
     """
 
     __slots__ = ("dtype", "folded", "load", "on_device", "on_host", "shape", "source")
