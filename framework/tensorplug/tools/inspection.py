@@ -21,7 +21,7 @@ from ..graph.node import Node
 from ..graph.ops import ARGUMENT, RESULT, NodeClass
 from ..model import Model
 from ..planner.prepare import find_senders
-from .request import DEFAULT_BACKEND, Names, Request, as_list, unready
+from .request import DEFAULT_BACKEND, Names, Request, as_list, is_placeholder, unready
 from .trial import Trial, muted, try_out
 
 
@@ -60,7 +60,8 @@ def inspect(path: PathLike, signature: str | None = None, *, tags: Names = None)
         declared = file.signatures[signature].inputs if signature in file.signatures else ()
         request = Request.of(model, declared, None, signature)
         body = request.body()
-    nodes = list(_all_nodes(body))
+    fed = [file.graph.endpoint(info.name)[0] for info in request.inputs.values()]
+    nodes = list(dict.fromkeys([*filter(is_placeholder, fed), *_all_nodes(body)]))
     trial = _try(file, request) if request.outputs else None
     return Inspection(
         os.fspath(path),

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 import attrs
 
@@ -85,8 +86,14 @@ def _scope(label: str, path: str, nodes: list[Node], depth: int) -> Group:
     position = {node: index for index, node in enumerate(nodes)}
     parts.sort(key=lambda part: position[part.nodes[-1]])
     while len(parts) > _MOST_PARTS:
-        length = min(math.ceil(len(parts) / _MOST_PARTS), _MOST_PARTS)
-        parts = [_run(parts[start : start + length]) for start in range(0, len(parts), length)]
+        # Layers are worth a box each sooner than single ops are, and a large scope always is.
+        least = 6 if sum(not part.parts for part in parts) * 2 > len(parts) else 2
+        length = min(max(math.ceil(len(parts) / _MOST_PARTS), least), _MOST_PARTS)
+        runs: list[list[Group]] = []
+        for is_large, alike in groupby(parts, lambda part: len(part.nodes) * 4 > len(nodes)):
+            listed, step = list(alike), 1 if is_large else length
+            runs += [listed[start : start + step] for start in range(0, len(listed), step)]
+        parts = [_run(run) for run in runs]
     return Group(label, path, nodes, parts)
 
 

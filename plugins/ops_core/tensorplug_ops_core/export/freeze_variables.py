@@ -56,6 +56,12 @@ def freeze_variables(body: tp.Graph, evaluate: Evaluate) -> None:
     constants = [
         (replace(node, "Const", dtype=node.attr("dtype"), value=value), 0) for node, value in frozen
     ]
+    # TensorFlow's own freezing leaves references to constants behind, and then refuses them.
+    constants += [
+        (node, 0)
+        for node in body.op_nodes()
+        if node.op == "Const" and any(user.op.startswith("Ref") for user in node.out_nodes)
+    ]
     _retype({tensor: tensor[0].attr("dtype") for tensor in constants})
 
 

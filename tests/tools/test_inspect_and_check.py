@@ -1,0 +1,117 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support.building import Builder, StorageOnly, randn
+
+import tensorplug as tp
+from tensorplug import tools
+from tensorplug.lowering import host_op
+from tensorplug.plugins.registry import plugged
+
+
+def dense(b):
+    return b.Relu(b.MatMul(b.feed("x", shape=[None, 40]), randn(40, 30), name="mm"), name="y")
+
+
+def test_inspect_finds_the_ends_ops_and_parameters_of_a_bare_graph(cli, save):
+    dense(b := Builder())
+    found = json.loads(cli("inspect", save(b), "--json").stdout)
+    assert found["inputs"] == {"x": {"name": "x:0", "dtype": "float32", "shape": [None, 40]}}
+    assert found["example_outputs"] == {"y": [1, 30]}
+    assert found["ops"] == {"Placeholder": 1, "Const": 1, "MatMul": 1, "Relu": 1}
+    assert found["parameters"] == 40 * 30
+
+
+def test_inspect_counts_variables_and_looks_inside_functions(models):
+    found = tools.inspect(models / "tf2")
+    assert set(found.signatures) == {"serving_default", "state", "look_up"}
+    assert found.parameters == 200 * 3
+    assert found.ops["AddV2"] == 1
+
+
+def test_the_line_that_inspect_prints_runs_as_it_is(cli, save):
+    b = Builder()
+    b.Conv2D(b.feed("my image"), randn(3, 3, 1, 2), strides=[1, 1, 1, 1], padding="SAME", name="y")
+    line = cli("inspect", save(b, "it's here.pb")).stdout.splitlines()[-1]
+    assert "float32 [1, 64, 64, 2]" in cli(*shlex.split(line)[1:]).stdout
+
+
+def test_names_cannot_steer_the_terminal(cli, save):
+    b = Builder()
+    b.Relu(b.feed("[bold]x[/nope]", shape=[1]), name="y\x1b[2J")
+    shown = cli("inspect", save(b)).stdout + cli("run", "model.pb", "--random").stdout
+    assert "[bold]x[/nope]" in shown and "y\\x1b[2J" in shown and "\x1b" not in shown
+
+
+def test_check_lists_every_unsupported_op_on_the_path_and_no_other(cli, save):
+    b = Builder()
+    x = b.feed("x")
+    b.Relu(b.Second(b.First(x, name="a"), name="b"), name="y")
+    b.Unreached(x)
+    report = json.loads(cli("check", save(b), "--outputs", "y", "--json", status=1).stdout)
+    assert report["unsupported"] == {"First": ["a"], "Second": ["b"]}
+    assert tools.check("model.pb", feeds={"b": [1.0]}, outputs="y").can_run
+
+
+def test_check_says_what_falls_back_and_why(save):
+    dense(b := Builder())
+    report = tools.check(save(b), StorageOnly())
+    assert report.can_run and "no matmul kernel" in report.fallbacks["mm"].why
+    assert not tools.check("model.pb", StorageOnly(), fallback="error").can_run
+    assert not tools.check("model.pb").fallbacks
+
+
+def test_check_fails_a_model_that_its_own_shapes_break(cli, save):
+    b = Builder()
+    b.MatMul(b.feed("x", shape=[None, 4]), randn(5, 2), name="mm")
+    assert "MatMul 'mm'" in cli("check", save(b), status=1).stdout
+
+
+def test_check_does_not_blame_a_model_for_made_up_inputs(save):
+    b = Builder()
+    b.DecodeWav(b.feed("wav", "string", []), name="y")
+    report = tools.check(save(b), outputs="y")
+    assert report.can_run and "DecodeWav" in report.unchecked
+    assert not tools.check("model.pb", feeds={"wav": b"junk"}, outputs="y").can_run
+
+
+def test_check_leaves_out_ops_that_act_on_the_world(save):
+    sent = []
+
+    @host_op("Publish", role="strings", inputs=["x"], stateful=True)
+    def publish(x):
+        sent.append(x)
+
+    class Plugin:
+        @tp.hookimpl
+        def tensorplug_register_ops(self, register):
+            register(publish)
+
+    with plugged(Plugin()):
+        b = Builder()
+        x = b.feed("x", shape=[2])
+        b.Relu(x, f"^{b.Publish(x).name}", name="y")
+        assert tools.check(save(b)).can_run and not sent
+        tools.run("model.pb", {"x": np.ones(2)})
+    assert len(sent) == 1
+
+
+def test_an_unknown_backend_cannot_run(cli, echo):
+    assert "No backend 'nope'" in cli("check", echo(), "-b", "nope", status=1).stdout
+
+
+@pytest.mark.gl
+def test_nothing_of_the_demo_falls_back_on_webgl(cli, digits):
+    assert "Nothing falls back" in cli("check", digits[0], "-b", "webgl").stdout
+
+
+def test_the_tools_import_no_heavy_library_until_they_need_it():
+    code = (
+        "import sys; from tensorplug.tools import *\n"
+        "print([m for m in ('dask', 'distributed', 'PIL', 'click', 'rich') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
