@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 
 import numpy as np
@@ -157,6 +158,15 @@ def test_the_pool_reuses_textures_and_keeps_to_its_bound(make_backend, monkeypat
     assert ("Textures",) not in spy.named("generate")
     backend.close()
     assert backend.memory().pooled_bytes == 0
+
+
+def test_a_texture_freed_by_the_cycle_collector_can_be_used_again(backend):
+    cycle = [copied_by_a_shader(backend, x := sample((9,)))]
+    cycle.append((cycle, backend.unwrap(cycle[0])))
+    del cycle[0], cycle
+    gc.collect()
+    backend.synchronize()
+    np.testing.assert_array_equal(backend.read_sync(copied_by_a_shader(backend, -x)), -x)
 
 
 def test_an_evicted_program_is_compiled_again(backend, monkeypatch):

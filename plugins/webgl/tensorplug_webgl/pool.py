@@ -37,6 +37,8 @@ class Pool:
         self.device, self._most_idle = device, most_idle_bytes
         self.side = min(side or device.has.texture_side, device.has.texture_side)
         self._idle: defaultdict[Extent, list[Texture]] = defaultdict(list)
+        # Lent ones too: the collector would finalise a texture along with a cycle that held it.
+        self._all: set[Texture] = set()
         self._bytes = 0
 
     def take(self, extent: Extent) -> Texture:
@@ -52,6 +54,7 @@ class Pool:
             error = self.device.gl.GetError()
             if error != gl.OUT_OF_MEMORY:
                 self.device.check(error)
+                self._all.add(texture)
                 self._bytes += extent.nbytes
                 return texture
             del texture
@@ -83,7 +86,7 @@ class Pool:
         for extent in sorted(self._idle.copy(), key=lambda e: -e.nbytes) if excess > 0 else ():
             idle = self._idle[extent]
             while idle and excess > 0:
-                idle.pop(0)
+                self._all.remove(idle.pop(0))
                 excess -= extent.nbytes
                 self._bytes -= extent.nbytes
 
