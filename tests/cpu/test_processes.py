@@ -134,6 +134,21 @@ def test_exit_is_clean_while_compiling(tmp_path):
     run_python(tmp_path, script)
 
 
+def test_exit_is_clean_while_a_daemon_thread_runs_machine_code(tmp_path):
+    script = """
+        session = network.session(jit="force", threads=2)
+        session.run("y", feeds)
+
+        def keep_running():
+            while True:
+                session.run("y", feeds)
+
+        threading.Thread(target=keep_running, daemon=True).start()
+        time.sleep(0.05)
+    """
+    run_python(tmp_path, script)
+
+
 @needs_fork
 @pytest.mark.parametrize("jit", [False, True])
 def test_a_child_works_whenever_it_is_forked(tmp_path, jit):

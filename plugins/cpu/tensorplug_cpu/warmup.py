@@ -8,12 +8,14 @@ pays for it. It works a kernel at a time under `lock`, which a fork and an exit 
 from __future__ import annotations
 
 import atexit
+import contextvars
 import os
 import threading
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import tensorplug as tp
@@ -77,7 +79,8 @@ class Warmup:
         plain = build_plain()
         if self._stopped:
             return plain
-        order = _Order(plain.run, lambda: self.compiled(name, params, specs, threads))
+        context = contextvars.copy_context()  # it holds the run's limits and numpy's error state
+        order = _Order(plain.run, partial(context.run, self.compiled, name, params, specs, threads))
         self._orders.append(weakref.ref(order))
         self._ensure_thread()
         return tp.Kernel(lambda *operands: order.run(*operands), plain.ignores)

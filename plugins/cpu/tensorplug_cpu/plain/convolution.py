@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
 import numpy as np
@@ -23,10 +23,6 @@ _FEWEST_BAND_PIXELS = 384  # BLAS packs the weights again for each band
 def product_time(depth: int, columns: int) -> float:
     """Estimate the nanoseconds for one row of a product. BLAS is slow on few columns."""
     return 0.024 * (depth + 6) * (columns + 7)
-
-
-def _copy_time(runs: int, length: int) -> float:
-    return runs * (3 + 0.1 * length)
 
 
 def _method(make: Callable[[Windows], Fill], nanoseconds: float, floats: int) -> Method:
@@ -103,67 +99,81 @@ def _interleaved(windows: Windows) -> Fill:
     return fill
 
 
-def _spread(whole_window: bool, windows: Windows) -> Fill:
-    """With few filters, multiply each pixel by the weights of every tap, and add shifted products.
-
-    That is done for the taps along a row, with the rows unfolded, or for the whole window.
-    """
+def _by_window_rows(windows: Windows) -> Fill:
+    """Read the image as one signal, with each row of the window as more filters, and add those."""
     (rows, columns), (batch, height, width, filters) = windows.size, windows.result
     lines, across, channels = windows.padded[1:]
-    if whole_window:
-        pad, taps = padder(windows.image, windows.image_pads), (rows, columns)
-        matrix: Callable[[tp.Array], tp.Array] = lambda x: pad(x, 0).reshape(-1, channels)  # noqa: E731
-    else:
-        column = windows._replace(size=(rows, 1), result=(batch, height, across, filters))
-        matrix, taps, lines = unfolder(column), (1, columns), height
-    pixels = batch * lines * across
-    new_products, new_sums = (
-        allocator((math.prod(taps) * filters, pixels)),
-        allocator((filters, pixels)),
-    )
-    shifts = (windows.dilations[0] * across, windows.dilations[1])
-    length = pixels - (taps[0] - 1) * shifts[0] - (taps[1] - 1) * shifts[1]
-    tap = 4 * filters * pixels
-    steps = (columns * tap + 4 * shifts[0], tap + 4 * shifts[1], 4 * pixels, 4)
-    order = (0, 1, 3, 2) if whole_window else (1, 3, 0, 2)
+    length = batch * lines * across
+    signal = Windows.of_rows(length, channels, rows * filters)
+    signal = signal._replace(size=(1, columns), result=(1, 1, length - columns + 1, rows * filters))
+    multiply, pad = _interleaved(signal), padder(windows.image, windows.image_pads)
+    new = allocator((batch, lines, across, rows, filters))
+    tops = range(0, rows * windows.dilations[0], windows.dilations[0])
 
     def fill(x: tp.Array, w: tp.Array, out: tp.Array) -> None:
-        products, sums = new_products(), new_sums()
-        by_tap = w.reshape(rows, columns, channels, filters).transpose(order)
-        np.matmul(by_tap.reshape(len(products), -1), matrix(x).T, products)
-        shifted = np.ndarray((*taps, filters, length), FLOAT, products, 0, steps)
-        np.add.reduce(shifted, (0, 1), out=sums[:, :length])
-        planes = sums.reshape(filters, batch, lines, across)[:, :, :height, :width]
-        copy_into(out.reshape(windows.result), planes.transpose(1, 2, 3, 0))
+        products, out = new(), out.reshape(windows.result)
+        by_row = w.reshape(rows, -1, filters).swapaxes(0, 1).reshape(-1, rows * filters)
+        multiply(pad(x, 0), by_row, products)
+        total, *rest = [products[:, top : top + height, :width, i] for i, top in enumerate(tops)]
+        for term in rest:
+            total = np.add(total, term, out)
 
     return fill
 
 
+def _by_taps(windows: Windows) -> Fill:
+    """With few filters, multiply each pixel by the weights of every tap, and add shifted planes."""
+    (rows, columns), (batch, height, width, filters) = windows.size, windows.result
+    lines, across, channels = windows.padded[1:]
+    pixels, pad = batch * lines * across, padder(windows.image, windows.image_pads)
+    new_planes = allocator((rows * columns * filters, pixels))
+    new_sums = allocator((filters, pixels))
+    down, right, tap = windows.dilations[0] * across, windows.dilations[1], filters * pixels
+    length = pixels - (rows - 1) * down - (columns - 1) * right
+    steps = (4 * (columns * tap + down), 4 * (tap + right), 4 * pixels, 4)
+
+    def fill(x: tp.Array, w: tp.Array, out: tp.Array) -> None:
+        planes, sums = new_planes(), new_sums()
+        by_tap = w.reshape(-1, channels, filters).swapaxes(1, 2).reshape(-1, channels)
+        np.matmul(by_tap, pad(x, 0).reshape(pixels, channels).T, planes)
+        shifted = np.ndarray((rows, columns, filters, length), FLOAT, planes, 0, steps)
+        np.add.reduce(shifted, (0, 1), out=sums[:, :length])
+        wanted = sums.reshape(filters, batch, lines, across)[:, :, :height, :width]
+        copy_into(out.reshape(windows.result), wanted.transpose(1, 2, 3, 0))
+
+    return fill
+
+
+def _methods(windows: Windows) -> Iterator[Method]:
+    """Yield the methods that can do a convolution with one group."""
+    (rows, columns), (_, height, width, filters) = windows.size, windows.result
+    channels, taps = windows.image[3], rows * columns
+    multiplying = product_time(taps * channels, filters)
+    copying = rows * (3 + 0.1 * columns * channels)
+    yield _method(_unfolded, multiplying + copying, taps * channels + filters)
+    # Each interleaved product packs the weights again, so it needs many more rows than filters.
+    if rows == 1 == windows.dilations[1] and width * windows.strides[1] >= 4 * filters * columns:
+        yield _method(_interleaved, multiplying, taps * channels // 32 + filters)
+    if windows.strides != (1, 1) or height * width < 1024:
+        return
+    # These two also compute the margin of each band, so a band must be well over a window high.
+    excess = 1.1 * windows.padded[2] / width
+    time = product_time(channels, taps * filters) + (0.2 * taps + 1.5) * filters
+    margined = [_method(_by_taps, time * excess, (taps * filters + channels) // 2 + 1)]
+    if rows > 1 == windows.dilations[1] and height * width >= 16 * taps * filters:
+        time = 1.15 * product_time(columns * channels, rows * filters) + rows * (12 + 0.2 * filters)
+        margined.append(
+            _method(_by_window_rows, time * excess, (rows * filters + channels) // 2 + 1)
+        )
+    reach = (rows - 1) * windows.dilations[0]
+    yield from (method for method in margined if method.most_pixels >= 6 * reach * width)
+
+
 def choose_method(windows: Windows, groups: int) -> Method:
-    (rows, columns), channels, filters = windows.size, windows.image[3], windows.result[3]
-    depth = rows * columns * channels
-    multiplying = product_time(depth // groups, filters)
-    if groups == 1 and windows.is_pointwise:
-        return _method(_pointwise, multiplying, depth + filters)
-    make = _unfolded if groups == 1 else partial(_grouped, groups)
-    methods = [_method(make, multiplying + _copy_time(rows, depth // rows), depth + filters)]
-    if groups > 1 or columns == 1:
-        return methods[0]
-    if (
-        rows == 1 == windows.dilations[1]
-        and windows.result[2] * windows.strides[1] >= 4 * filters * columns
-    ):
-        methods.append(Method(_interleaved, multiplying, 32 * _BAND_FLOATS // depth + 1))
-    if windows.strides[1] == 1 and math.prod(windows.result[:3]) >= 1024:
-        excess = windows.padded[2] / windows.result[2]
-        for whole_window in (False, True)[: 1 + (windows.strides[0] == 1)]:
-            unfolded = 1 if whole_window else rows
-            spread = rows * columns * filters // unfolded
-            time = product_time(unfolded * channels, spread) + 0.2 * spread + 1.5 * filters
-            time += 0.2 * time if whole_window else _copy_time(rows, channels)
-            method = _method(
-                partial(_spread, whole_window), time * excess, spread + unfolded * channels
-            )
-            if not whole_window or method.most_pixels >= 4 * rows * windows.result[2]:
-                methods.append(method)
-    return min(methods, key=lambda method: method.nanoseconds)
+    depth, filters = math.prod(windows.size) * windows.image[3], windows.result[3]
+    if groups > 1:
+        time = product_time(depth // groups, filters) + 0.3 * depth
+        return _method(partial(_grouped, groups), time, depth + filters)
+    if windows.is_pointwise:
+        return _method(_pointwise, product_time(depth, filters), depth + filters)
+    return min(_methods(windows), key=lambda method: method.nanoseconds)
