@@ -39,15 +39,19 @@ class Device:
         """Why the device can no longer be used."""
         self.garbage: deque[tuple[str, int]] = deque()
         """GL objects to delete. Finalisers run on any thread, so they only add to this."""
-        self._vertex_array = 0
+        self._vertex_array, self._reports_resets = 0, False
         self.turn = Turns(self._begin, self._end)
         with self.turn:
             self.has = Capabilities.query(self.gl)
             self.programs = Programs(self.gl, self.has)
+            self._reports_resets = self.has.version >= ((3, 2) if self.has.es else (4, 5))
+            self.gl.Disable(gl.DITHER)
 
     def check(self, error: int | None = None) -> None:
         """Raise if GL has reported an error. Any tensor may then be wrong, so this is final."""
         error = self.gl.GetError() if error is None else error
+        if self._reports_resets and self.gl.GetGraphicsResetStatus():  # some say so only if asked
+            error = gl.CONTEXT_LOST
         if error and self.failure is None:
             fault = _FAULTS.get(error, f"OpenGL reported error {error:#x}")
             self.failure = f"{fault}, and the tensors on the device are gone. Load the model again."

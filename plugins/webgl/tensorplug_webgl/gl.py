@@ -15,7 +15,7 @@ from typing import Any
 import tensorplug as tp
 
 NO_ERROR, OUT_OF_MEMORY, CONTEXT_LOST = 0, 0x0505, 0x0507
-RENDERER, VERSION, MAJOR_VERSION, MINOR_VERSION = 0x1F01, 0x1F02, 0x821B, 0x821C
+RENDERER, VERSION = 0x1F01, 0x1F02
 MAX_TEXTURE_SIZE, MAX_VIEWPORT_DIMS, MAX_DRAW_BUFFERS = 0x0D33, 0x0D3A, 0x8824
 MAX_TEXTURE_BUFFER_SIZE, MAX_SHADER_STORAGE_BLOCK_SIZE = 0x8C2B, 0x90DE
 
@@ -26,7 +26,7 @@ RGBA, RGBA_INTEGER, RED_INTEGER = 0x1908, 0x8D99, 0x8D94
 UNSIGNED_BYTE, UNSIGNED_INT = 0x1401, 0x1405
 
 FRAMEBUFFER, READ_FRAMEBUFFER, DRAW_FRAMEBUFFER = 0x8D40, 0x8CA8, 0x8CA9
-COLOR_ATTACHMENT0, TRIANGLES = 0x8CE0, 4
+COLOR_ATTACHMENT0, DITHER, TRIANGLES = 0x8CE0, 0x0BD0, 4
 
 COPY_WRITE_BUFFER, SHADER_STORAGE_BUFFER = 0x8F37, 0x90D2
 PIXEL_PACK_BUFFER, PIXEL_UNPACK_BUFFER = 0x88EB, 0x88EC
@@ -58,8 +58,8 @@ _SIGNATURES = dict(
     DeleteShader:vu DeleteSync:vp DeleteTextures:vip DeleteVertexArrays:vip Disable:vu Disablei:vuu
     DispatchCompute:vuuu DrawArrays:vuii DrawBuffers:vip Enable:vu Enablei:vuu FenceSync:puu
     Finish:v Flush:v FramebufferTexture2D:vuuuui FramebufferTextureLayer:vuuuii GenBuffers:vip
-    GenFramebuffers:vip GenTextures:vip GenVertexArrays:vip GetError:u GetInteger64i_v:vuup
-    GetInteger64v:vup GetIntegerv:vup GetProgramInfoLog:vuipp GetProgramiv:vuup
+    GenFramebuffers:vip GenTextures:vip GenVertexArrays:vip GetError:u GetGraphicsResetStatus:u
+    GetInteger64i_v:vuup GetInteger64v:vup GetIntegerv:vup GetProgramInfoLog:vuipp GetProgramiv:vuup
     GetShaderInfoLog:vuipp GetString:su GetUniformLocation:ius IsEnabled:bu LinkProgram:vu
     MapBufferRange:puzzu MemoryBarrier:vu PixelStorei:vui PolygonMode:vuu ReadPixels:viiiiuup
     ShaderSource:vuipp TexBuffer:vuuu TexImage2D:vuiiiiiuup TexImage3D:vuiiiiiiuup

@@ -84,3 +84,5 @@ class Blocked(NamedTuple):
     layout: Blocks
     record: Record
     flatten: Callable[[Record], Record]
+    zero_padded: bool
+    """A product's padding is not, if an operand was infinite."""

@@ -61,6 +61,16 @@ def test_a_context_lost_during_an_awaited_read_gives_no_zeros(backend, monkeypat
         asyncio.run(backend.read(key))
 
 
+def test_a_reset_that_the_driver_reports_only_when_asked_is_noticed(monkeypatch):
+    with gl_network.session() as session:
+        monkeypatch.setattr(session.backend.device, "_reports_resets", True)
+        monkeypatch.setitem(
+            vars(session.backend.device.gl), "GetGraphicsResetStatus", lambda: 0x8253
+        )
+        with pytest.raises(tp.Error, match="context was lost"):
+            gl_network.check(session)
+
+
 def test_a_context_lost_while_idle_is_replaced_for_the_next_model(backend, monkeypatch):
     monkeypatch.setattr(backend.device.gl, "GetError", lambda: gl.CONTEXT_LOST)
     with gl_network.session() as session:

@@ -10,7 +10,7 @@ from ..capabilities import MOST_OPERANDS, Capabilities
 
 _BLEND, _SCISSOR_TEST = 0x0BE2, 0x0C11
 # Culling, dithering, discard. A framebuffer of ours has no depth, stencil or samples to test.
-_SWITCHES = (0x0B44, 0x0BD0, 0x8C89)
+_SWITCHES = (0x0B44, gl.DITHER, 0x8C89)
 # Logic ops, polygon smoothing, clip distances.
 _DESKTOP_SWITCHES = (0x0BF2, 0x0B41, *range(0x3000, 0x3008))
 # Row length, skipped rows, skipped pixels and alignment, for unpacking and for packing.

@@ -28,18 +28,16 @@ def _packing(target: Target, spec: tp.TensorSpec) -> Run:
     layout = Blocks.of(spec.shape)
     packed = tp.TensorSpec((layout.words,), spec.dtype)
     on_device = Pass(target, movement.PACK_BLOCKS, packed, 4, {"x": 1}, _sizes(layout))
-    is_even = layout.words == spec.size
 
     def run(record: Record) -> Record:
         contents, values = record.contents, record.contents.values
         blocked = contents.blocked
-        # A product's padding is not zero if an operand was infinite.
-        if blocked and blocked.layout == layout and (is_even or values is not None):
+        if blocked and blocked.layout == layout and blocked.zero_padded:
             return blocked.record
         if values is None:
             return on_device(record)
         made = Record.caching(target.space, layout.pack(to_words(values)))
-        contents.blocked = blocked or Blocked(layout, made, _flattening(target, spec))
+        contents.blocked = blocked or Blocked(layout, made, _flattening(target, spec), True)
         return made
 
     return run
@@ -82,7 +80,8 @@ def _build_blocks(
 
     def run(left: Record, right: Record) -> Record:
         contents = Contents(target.space, result.size)
-        contents.blocked = Blocked(layout, product(pack_a(left), pack_b(right)), flatten)
+        blocks = product(pack_a(left), pack_b(right))
+        contents.blocked = Blocked(layout, blocks, flatten, layout.words == contents.size)
         return Record(result.shape, result.dtype, contents)
 
     return run

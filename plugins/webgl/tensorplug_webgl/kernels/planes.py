@@ -12,6 +12,7 @@ import tensorplug as tp
 
 from ..launch import Target
 from ..records import ComplexRecord, Record
+from ..shaders.expression import Unsupported
 
 Run: TypeAlias = Callable[..., Any]
 """A kernel: a function from records to a record."""
@@ -44,6 +45,8 @@ def planewise(build: Callable[..., Run]) -> Callable[..., Run]:
     def build_any(target: Target, *specs: tp.TensorSpec, **params: Any) -> Run:
         if specs[0].dtype.kind != "c" or params.get("op") == "prod":
             return build(target, *specs, **params)
+        if params.get("op") in ("max", "min"):
+            raise Unsupported("complex numbers have no order.")
         each = build(target, *map(plane, specs), **params)
 
         def part(index: int, operands: Sequence[Any]) -> Record:
