@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from support.gl_kernels import assert_agrees, calling, sample
 
+from tensorplug_webgl.kernels import elementwise, movement
+
 EXACT = {"rtol": 0, "atol": 0}
+
+
+@pytest.fixture(params=["general", "special"])
+def either_shader(request, monkeypatch):
+    """Let small tensors reach the shaders that only large ones would."""
+    for module in (elementwise, movement) if request.param == "special" else ():
+        monkeypatch.setattr(module, "SMALL", 0)
 
 
 @pytest.mark.parametrize(
@@ -17,7 +26,7 @@ EXACT = {"rtol": 0, "atol": 0}
         [(2, 1, 3, 1, 2), (1, 3, 1, 2, 1)],
     ],
 )
-def test_map_broadcasts(backend, shapes):
+def test_map_broadcasts(backend, either_shader, shapes):
     a, b = sample(shapes[0]), sample(shapes[1], seed=1)
     assert_agrees(backend, "map", a, b, expr=calling("sub", ["f", "f"], "f"), **EXACT)
 
@@ -37,14 +46,16 @@ def test_map_broadcasts(backend, shapes):
         ((), (), (2, 3, 4), ()),
     ],
 )
-def test_views_slice_transpose_reverse_and_broadcast(backend, dtype, shape, axes, starts, steps):
+def test_views_slice_transpose_reverse_and_broadcast(
+    backend, either_shader, dtype, shape, axes, starts, steps
+):
     x = sample((3, 5, 8), dtype)
     assert_agrees(backend, "view", x, shape=shape, axes=axes, starts=starts, steps=steps, **EXACT)
 
 
 @pytest.mark.parametrize("sizes", [[4, 8], [1, 2, 3], [3] * 9, [4] * 70])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_concat_joins_any_number_of_parts(backend, sizes, axis):
+def test_concat_joins_any_number_of_parts(backend, either_shader, sizes, axis):
     shapes = [(size, 3) if axis == 0 else (3, size) for size in sizes]
     parts = [sample(shape, "int32", seed) for seed, shape in enumerate(shapes)]
     assert_agrees(backend, "concat", *parts, axis=axis)

@@ -41,6 +41,10 @@ MOST_STEPS = 4096
 """The longest loop in one pass. llvmpipe silently ends an invocation's loops after 65,535
 iterations in all, a fragment may run four such loops, and other drivers have watchdogs."""
 
+SMALL = 2048
+"""Up to this many values, a kernel takes its most general shader. Small shapes vary the most, as
+with a count of boxes, and no special case would win back the time to compile it."""
+
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 
 

@@ -69,6 +69,26 @@ def test_tensorflow_may_be_imported_before_or_after(first):
     )
 
 
+def test_really_running_out_of_memory_is_an_error_that_the_model_survives():
+    code = """
+    import resource
+    b = Builder()
+    b.AddV2(b.feed("a"), b.feed("b"), name="y")
+    opened = tp.Session(b.graph, tp.get_backend("webgl", max_texture_size=8192))
+    def outer_sum(n):
+        return opened.run("y", {"a": np.ones((n, 1), "f"), "b": np.ones((1, n), "f")}).sum()
+    outer_sum(64)
+    mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + (60 << 20), -1))
+    try:
+        outer_sum(5000)
+    except tp.Error as error:
+        print(error)
+    assert outer_sum(64) == 2 * 64 * 64
+    """
+    assert "out of memory" in in_a_new_process(code)
+
+
 def test_memory_is_flat_over_10_000_runs_and_200_loads():
     code = """
     feeds, expected = example()

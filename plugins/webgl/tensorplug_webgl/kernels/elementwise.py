@@ -9,8 +9,10 @@ import tensorplug as tp
 from tensorplug.primitives import Expr
 
 from ..launch import Pass, Target
+from ..layouts import ceil_div
 from ..shaders.expression import binary, formula, planes_of
 from ..shaders.movement import ALIGNED, FIXED, STRIDED, mapping
+from ..tuning import SMALL
 from .planes import Run, both_planes, plane, planes, planewise
 
 
@@ -45,36 +47,40 @@ def _collapsed(shape: Sequence[int], accesses: Sequence[Access]) -> list[tuple[i
     return axes or [(1, *[1] * len(accesses))]
 
 
-def strided(
-    target: Target, result: tp.TensorSpec, accesses: Sequence[Access], expr: Expr | None = None
-) -> Run:
-    """Evaluate `expr` on planes that are read by `accesses`; without one, copy the only plane."""
-    axes = _collapsed(result.shape, accesses)
-    # Four at a time works if every operand's run is whole texels or one repeated value.
+def _width(target: Target, axes: list[tuple[int, ...]], accesses: Sequence[Access]) -> int:
+    """Four at a time works if every operand's run is whole texels or one repeated value."""
     runs = [axes[-1][0]] if len(axes) > 1 else []
     for n, access in enumerate(accesses, 1):
         if axes[-1][n]:
             runs += [access.start, *[axis[n] for axis in axes[:-1]], int(axes[-1][n] != 1)]
-    width = target.width(*runs)
-    # Ranks are rounded up to even, so that fewer programs are compiled.
-    padded = [(1, *[0] * len(accesses))] * (len(axes) % 2) + axes
-    lies, operands, uniforms = [], {}, {}
-    for n, access in enumerate(accesses):
-        steps = [axis[n + 1] for axis in padded]
+    return target.width(*runs)
+
+
+def strided(
+    target: Target, result: tp.TensorSpec, accesses: Sequence[Access], expr: Expr | None = None
+) -> Run:
+    """Evaluate `expr` on planes that are read by `accesses`; without one, copy the only plane."""
+    axes, is_small = _collapsed(result.shape, accesses), result.size <= SMALL
+    width = 1 if is_small else _width(target, axes, accesses)
+    # Ranks are rounded up, so that fewer programs are compiled.
+    spare = [(1, *[0] * len(accesses))] * (-len(axes) % (3 if is_small else 2))
+    sizes, *all_steps = zip(*spare, *axes, strict=True)
+    in_order, lies, operands, amounts = strides_of(sizes), [], {}, []
+    for n, ((start, _), steps) in enumerate(zip(accesses, all_steps, strict=True)):
         unit = operands[f"x{n}"] = width if steps[-1] else 1
-        if not access.start and tuple(steps) == strides_of([axis[0] for axis in padded]):
+        if not is_small and not start and steps == in_order:
             lies.append(ALIGNED)
-            continue
-        lies.append(STRIDED if any(steps) else FIXED)
-        uniforms[f"START{n}"] = access.start // unit
-        if any(steps):
-            uniforms |= {f"STEP{n}_{a}": step // unit for a, step in enumerate(steps[:-1])}
-            uniforms[f"STEP{n}_{len(steps) - 1}"] = steps[-1]
-    rank = len(padded) if STRIDED in lies else 0
-    for a in range(1, rank):
-        uniforms[f"SIZE{a}"] = -(-padded[a][0] // (width if a == rank - 1 else 1))
+        elif not is_small and not any(steps):
+            lies.append(FIXED)
+            amounts.append(start)
+        else:
+            lies.append(STRIDED)
+            amounts += [start // unit, *[step // unit for step in steps[:-1]], steps[-1]]
+    rank = len(sizes) if STRIDED in lies else 0
+    amounts += [*sizes[1:-1], ceil_div(sizes[-1], width)] if rank else []
     code, literals = formula(expr) if expr else ("", {})
-    body = mapping(code, tuple(lies), rank, width)
+    body, names = mapping(code, tuple(lies), rank, width)
+    uniforms = dict(zip(names, amounts, strict=True))
 
     def making(**part: int) -> Pass:
         return Pass(target, body, plane(result), width, operands, uniforms | literals | part)

@@ -12,6 +12,7 @@ import tensorplug as tp
 from ..launch import Pass, Target
 from ..records import ComplexRecord, Record
 from ..shaders import movement as text
+from ..tuning import SMALL
 from .elementwise import Access, strided, strides_of
 from .planes import FLOAT, Run, plane, planewise
 
@@ -45,6 +46,8 @@ def _joining(target: Target, result: tp.TensorSpec, rows: int, runs: list[int]) 
         return build_reshape(target, result, result)
     # Only 2, 4 and 8 parts have a program; the first part stands in for those that are missing.
     count, width = 1 << (len(runs) - 1).bit_length(), target.width(*runs)
+    if result.size <= SMALL:
+        count, width = _MOST_PARTS, 1
     missing = count - len(runs)
     uniforms = {f"RUN{n}": run // width for n, run in enumerate(runs + [0] * missing)}
     uniforms["LENGTH"] = sum(runs) // width

@@ -18,16 +18,21 @@ def _coordinates(rank: int) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def mapping(code: str, lies: tuple[str, ...], rank: int, width: int) -> str:
-    """Fetch operands `x0`, `x1`... and `apply` the `code` to them. With no code, copy `x0`."""
-    lines = [code, "void work(int i) {", *(_coordinates(rank) if rank else ())]
+def mapping(code: str, lies: tuple[str, ...], rank: int, width: int) -> tuple[str, list[str]]:
+    """Fetch operands `x0`, `x1`... and `apply` the `code` to them. With no code, copy `x0`.
+
+    Also return the uniforms: each operand's start and steps, then the sizes of the inner axes.
+    """
+    lines, names = [code, "void work(int i) {", *(_coordinates(rank) if rank else ())], []
     for n, lie in enumerate(lies):
-        place = "i" if lie == ALIGNED else f"START{n}"
-        if lie == STRIDED:
-            place += "".join(f" + c{axis} * STEP{n}_{axis}" for axis in range(rank))
+        steps = [f"STEP{n}_{axis}" for axis in range(rank if lie == STRIDED else 0)]
+        moves = [f"c{axis} * {step}" for axis, step in enumerate(steps)]
+        place = "i" if lie == ALIGNED else " + ".join([f"START{n}", *moves])
+        names += [] if lie == ALIGNED else [f"START{n}", *steps]
         lines.append(f"W v{n} = W(x{n}({place}));")
     value = applied([f"v{n}" for n in range(len(lies))], width) if code else "v0"
-    return "\n".join([*lines, f"store(i, {value});", "}"])
+    names += [f"SIZE{axis}" for axis in range(1, rank)]
+    return "\n".join([*lines, f"store(i, {value});", "}"]), names
 
 
 @lru_cache(maxsize=16)
