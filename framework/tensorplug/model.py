@@ -118,7 +118,7 @@ class Model:
 
         session, backend = self._session, self.backend
         session._begin(None, None)  # a closed model has lost its state
-        with session._settings.scope.lock:
+        with session._running(), session._settings.scope.lock:  # in the order that a run takes them
             state = dump_state(session._settings.scope.resources)
         fields = attrs.asdict(self._file, recurse=False) | {
             "graph": dump_graph(self.graph),

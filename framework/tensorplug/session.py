@@ -20,6 +20,7 @@ from .errors import Error
 from .executor.observer import Observer
 from .executor.programs import Programs
 from .executor.run import Run
+from .executor.turn import release_all
 from .feeds import convert_feed, describe_feed
 from .files import ModelFolder
 from .formats import TensorInfo
@@ -162,13 +163,16 @@ class Session:
         try:
             self._runs.add(run)
             key = (tuple(feeds), tuple(fetches), tuple(targets))
-            request = self._requests.get(key) or self._schedule(key, *key)
+            request = self._requests.get(key) or self._schedule(run, key, *key)
             with np.errstate(all="ignore"), self._running():
                 pairs = zip(feeds.values(), request.feeds, strict=True)
                 results = run._execute(
                     request.schedule, [self._take(convert_feed(*p)) for p in pairs]
                 )
                 return [self._give(*pair) for pair in zip(results, fetches, strict=True)]
+        except KeyboardInterrupt:
+            release_all(self._settings.scope.lock)
+            raise
         finally:
             self._runs.discard(run)
             IN_FORCE.reset(token)
@@ -182,9 +186,14 @@ class Session:
             return stack.pop_all()
 
     def _schedule(
-        self, key: Hashable, feeds: Sequence[Name], fetches: Sequence[Name], targets: Sequence[Name]
+        self,
+        run: Run,
+        key: Hashable,
+        feeds: Sequence[Name],
+        fetches: Sequence[Name],
+        targets: Sequence[Name],
     ) -> _Request:
-        with self._settings.scope.lock, collector_paused():
+        with run._turn(), collector_paused():
             fed = [self._tensor(name, "feed") for name in feeds]
             for position, tensor in enumerate(fed):
                 if fed.index(tensor) != position:

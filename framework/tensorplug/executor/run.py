@@ -20,6 +20,7 @@ from ..tensors import Constant
 from .observer import Observer, report_outputs, timed
 from .programs import Programs
 from .site import Site
+from .turn import Turn
 
 T = TypeVar("T")
 _clock = itertools.count()
@@ -126,21 +127,20 @@ class Run:
             else:
                 position = self._run_plan(plan, step, slots)
 
+    def _turn(self) -> Turn:
+        return Turn(self._settings.scope.lock, self.check_deadline)
+
     def _advance_locked(self, frame: Frame, position: int, site: Site, slots: list[Handle]) -> int:
         """Plan if need be. A plan that uses variables also runs under the lock, so is atomic."""
-        lock, step = self._settings.scope.lock, frame.steps[position]
+        step = frame.steps[position]
         assert isinstance(step, Step)
-        while not lock.acquire(timeout=0.05):
-            self.check_deadline()
-        try:
+        with self._turn():
             plan = site.find(slots)
             if plan is None:
                 plan, reads, guards = make_plan(frame, position, slots, self._settings)
                 site.add(slots, plan, reads, guards)
             if plan.uses_variables:
                 return self._run_plan(plan, step, slots)
-        finally:
-            lock.release()
         return self._run_plan(plan, step, slots)
 
     def _loop(self, frame: Frame, outer: list[Handle], last_use: list[int], position: int) -> None:
