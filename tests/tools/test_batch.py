@@ -104,6 +104,17 @@ def test_rows_that_affect_each_other_are_not_run_together(save, cluster):
     assert_outputs(inputs, lambda x: x)
 
 
+def test_independent_rows_are_run_together_once_that_is_proved(save, cluster):
+    b = Builder()
+    x = b.feed("x", shape=[None, 4])
+    # The size of the batch shows in the output, but by less than rounding might.
+    b.AddV2(x, b.Mul(b.Cast(b.Size(x), DstT="float32"), 1e-6), name="y")
+    inputs = write_inputs(18)
+    tools.batch(save(b), "in", "out", scheduler=cluster[0], size=3)
+    sizes = [np.mean(np.load(f"out/{name}.npz")["y"] - x) * 1e6 for name, x in inputs.items()]
+    assert set(np.rint(sizes)) == {4, 12}
+
+
 def test_state_does_not_leak_from_one_input_to_the_next(cluster):
     b = Builder()
     total = b.VariableV2(dtype="float32", shape=[1, 4])

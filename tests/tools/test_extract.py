@@ -42,6 +42,15 @@ def test_a_cut_keeps_names_and_drops_the_rest(cli, save, session):
     assert session().run("y:0", {"middle:0": 3.0}) == 9
 
 
+def test_an_unsupported_input_pipeline_can_be_cut_off(save, session):
+    b = Builder()
+    b.Pipeline(name="next")
+    b.Neg("next:1", T="int32", name="y")
+    names = tools.extract(save(b), "out.pb", inputs="next:1", outputs="y")
+    assert (names.inputs["next:1"].name, names.inputs["next:1"].dtype) == ("next_1:0", "int32")
+    assert session().run("y:0", {"next_1:0": 3}) == -3
+
+
 def test_a_saved_model_is_frozen_under_its_signatures_names(models, session):
     names = tools.extract(models / "tf2", "out.pb")
     assert (names.inputs["x"].name, names.outputs["y"].name) == ("x:0", "y:0")

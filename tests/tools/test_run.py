@@ -65,6 +65,8 @@ def test_a_table_reads_the_same_however_it_was_saved(echo, content):
         ("a.csv", "1,2,3\n4,5\n", "line 2 has 2 values"),
         ("a.csv", "1,2,3\n4,,6\n", "line 2, column 2: the cell is empty"),
         ("a.csv", "1,two,3\n4,5,6\n", "'two' is not a number"),
+        ("a.csv", "a,b,c\n#DIV/0!,2,3\n4,5,6\n", "'#DIV/0!' is not a number"),
+        ("a.csv", "#N/A,n/a,n/a\n4,5,6\n", "'#N/A' is not a number"),
         ("a.csv", "1,234;2;3\n", "thousands separator"),
         ("a.csv", "0,1,2\n0.5,1,2\n", "--no-header"),
         ("a.csv", "1,2\n3,4\n5,6\n", r"shape \(3, 2\)"),
@@ -160,6 +162,7 @@ def test_json_is_standard_even_with_nan_and_reads_back(cli, echo):
         ("l.txt", '\ufeffcat\r\n=1+1\r\n[red]"dog"\r\n\r\n'),
         ("l.txt", '0 cat\n1 =1+1\n2 [red]"dog"'),
         ("l.CSV", 'id;name\n2;"[red]""dog"""\n0;cat\n1;=1+1\n'),
+        ("l.csv", 'name\tid\tnote\ncat\t0\tok\n=1+1\t1\tok\n[red]"dog"\t2\tok, too\n'),
         ("l.json", '{"1": "=1+1", "0": "cat", "2": "[red]\\"dog\\""}'),
     ],
 )

@@ -20,7 +20,7 @@ from ..tools.running import run
 from .options import Given, as_json, shared
 from .printing import say
 
-_MOST_ROWS, _MOST_VALUES = 20, 24
+_MOST_ROWS, _MOST_VALUES, _DEFAULT_TOP = 20, 24, 5
 Ranking = Mapping[str, list[list[Choice]]]
 
 
@@ -83,7 +83,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Run a model once, on files or on random inputs."""
-    names, top = labels and read_labels(labels), top or (labels and 5)
+    names = read_labels(labels) if labels else None
+    top = top or (_DEFAULT_TOP if labels else None)
     saves_ranking = top and output and output.suffix.lower() in (".csv", ".json")
     with given.load() as model:
         feeds = given.feeds(model)

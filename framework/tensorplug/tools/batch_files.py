@@ -75,6 +75,8 @@ class Results:
         self.record({})
 
     def path(self, name: str) -> Path:
+        if f"{name}{self.suffix}" == RECORD:
+            raise Error(f"The output of '{name}' would be {RECORD}, the batch's record. Rename it.")
         return self.folder / f"{name}{self.suffix}"
 
     def has(self, name: str, source: Path) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -70,6 +70,27 @@ def process(plugin_name: str, files: Sequence[tuple[str, bytes]]) -> list[Outcom
         plugin.runner = plugin.runner or Runner(plugin.job)
         first, *rest = plugin.runner.process(files)
     return [first._replace(warnings=[str(each.message) for each in caught]), *rest]
+
+
+class _Remembered(dict[Hashable, Any]):
+    """A session's resources, with what each was at first. Ops make some during a run."""
+
+    def __init__(self, resources: Mapping[Hashable, Any]) -> None:
+        self.variables: dict[Variable, Any] = {}
+        self._others: dict[Hashable, bytes] = {}
+        for key, resource in resources.items():
+            self.setdefault(key, resource)
+
+    def setdefault(self, key: Hashable, resource: Any = None) -> Any:
+        if key not in self and isinstance(resource, Variable):
+            self.variables[resource] = resource.handle
+        elif key not in self:
+            self._others[key] = dump_state(resource)
+        return super().setdefault(key, resource)
+
+    def have_changed(self) -> bool:
+        """Say whether any but the variables has."""
+        return any(dump_state(self[key]) != first for key, first in self._others.items())
 
 
 class Runner:
@@ -140,26 +161,18 @@ class Runner:
 
     def _start_afresh(self) -> None:
         self.session = self.copies.session(self.model.graph)
-        resources = self.session._settings.scope.resources.values()
-        self._values = {each: each.handle for each in resources if isinstance(each, Variable)}
-        self._others = self._other_state()
-
-    def _other_state(self) -> bytes:
-        resources = self.session._settings.scope.resources
-        others = [
-            r for r in resources.values() if not (isinstance(r, Variable) and r in self._values)
-        ]
-        return dump_state(others)
+        scope = self.session._settings.scope
+        scope.resources = self._resources = _Remembered(scope.resources)
 
     def _undo_changes(self) -> None:
         """Variables are set back in place, which keeps the plans. Other state needs new ones."""
         scope = self.session._settings.scope
-        for variable, handle in self._values.items():
+        for variable, handle in self._resources.variables.items():
             if variable.handle is not handle:
                 if variable._folded is not None or handle is None:
                     scope.epoch += 1
                 variable.handle, variable._folded, self.stacks = handle, None, False
-        if self._other_state() != self._others:
+        if self._resources.have_changed():
             self.stacks = False
             self.session.close()
             self._start_afresh()

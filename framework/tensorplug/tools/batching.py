@@ -104,7 +104,7 @@ def batch(
         results = Results(Path(folder), suffix, _fingerprint(loaded, job), overwrite)
 
     todo = {name: path for name, path in files.items() if not results.has(name, path)}
-    written, failed, warned = [], {}, set()
+    written, failed, warned = [], {}, set[str]()
     try:
         if progress:
             progress(len(files) - len(todo), len(files))
@@ -171,7 +171,8 @@ def _outcomes(
     names = list(files)
     chunks = deque(names[start : start + size] for start in range(0, len(names), size))
     workers = workers or min(os.cpu_count() or 1, _MOST_LOCAL_WORKERS, len(chunks))
-    plugin, flying = f"tensorplug-{uuid.uuid4().hex}", {}
+    plugin = f"tensorplug-{uuid.uuid4().hex}"
+    flying: dict[Any, list[str]] = {}
     dask: Any = distributed
     with _client(scheduler, workers) as client:
         try:

@@ -80,7 +80,7 @@ def check(
         return attrs.evolve(report, can_run=False, problem=str(trial.error))
     if fallbacks and policy == "error":
         report = attrs.evolve(report, can_run=False, problem="Fallbacks are set to be errors.")
-    return attrs.evolve(report, unchecked=trial.error and str(trial.error))
+    return attrs.evolve(report, unchecked=str(trial.error) if trial.error else None)
 
 
 def _takes_noise(info: TensorInfo) -> bool:

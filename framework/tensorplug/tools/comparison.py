@@ -36,7 +36,7 @@ from .io.options import InputOptions
 from .io.reading import read_archive
 from .request import ModelOrPath, Names, Request, opened
 
-RTOL, ATOL = 1e-3, 1e-5
+RTOL, ATOL = 1e-4, 1e-5
 _CAUSES = {
     "kernel": "It gives another answer on the very same inputs.",
     "fused": "It is right node by node, and wrong once folded and fused.",

@@ -145,8 +145,7 @@ class _Sketch:
         }
 
         def before(node: Node) -> list[Node]:
-            sources = [n for n in node.in_nodes if n in members]
-            return [n for n in sources if n.node_class is not NodeClass.NEXT_ITERATION]
+            return [source for source in node.in_nodes if source in members]
 
         ends = [node for node, _ in self.fetched.values() if node in members]
         order = post_order([*ends, *nodes], before, lambda cycle: None)
@@ -158,6 +157,8 @@ class _Sketch:
             if not is_source and all(edge.src in self.weights for edge in node.data_edges):
                 assert op_def is not None
                 if node.num_outputs and not (op_def.stateful and self._varies(node)):
+                    self.weights.add(node)
+                elif node.op == NO_OP and self.weights.issuperset(node.in_nodes):
                     self.weights.add(node)
         self.nodes = [node for node in order if node not in self.weights]
 

@@ -57,8 +57,8 @@ def inspect(path: PathLike, signature: str | None = None, *, tags: Names = None)
     request = Request(file.graph, dict(model.inputs), {}, {})
     body = file.graph
     if signature or model.outputs:
-        declared = file.signatures[signature].inputs if signature in file.signatures else ()
-        request = Request.of(model, declared, None, signature)
+        chosen = file.signatures.get(signature or "")
+        request = Request.of(model, chosen.inputs if chosen else (), None, signature)
         body = request.body()
     fed = [file.graph.endpoint(info.name)[0] for info in request.inputs.values()]
     nodes = list(dict.fromkeys([*filter(is_placeholder, fed), *_all_nodes(body)]))

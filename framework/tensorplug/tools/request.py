@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ..backend.base import Backend
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..errors import Error, listing
 from ..feeds import describe_feed
 from ..formats import ModelFile, PathLike, SetupStep, TensorInfo
@@ -159,5 +159,18 @@ def _describe(model: Model, key: str, signature: str | None, side: str) -> Tenso
     for info in declared.values():
         if graph.endpoint(info.name) == graph.endpoint(name):
             shape = info.shape if found.shape is None else found.shape
-            return TensorInfo(name, found.dtype or info.dtype, shape)
-    return found
+            found = TensorInfo(name, found.dtype or info.dtype, shape)
+    return attrs.evolve(found, dtype=found.dtype or _type_as_read(*graph.endpoint(name)))
+
+
+def _type_as_read(node: Node, port: int) -> DType | None:
+    """An op that no plugin provides, such as an input pipeline's, has only its readers' word."""
+    for edge in node.out_edges:
+        reader, op_def = edge.dst, edge.dst.op_def
+        if edge.src_output == port and op_def is not None:
+            groups = op_def.group_inputs(reader.data_edges, reader.attrs)
+            for arg, group in zip(op_def.inputs, groups, strict=True):
+                edges = group if isinstance(group, list) else [group]
+                if edge in edges and (dtype := arg.dtype(reader.attrs, edges.index(edge))):
+                    return dtype
+    return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from ...dtypes import Array
 from ...errors import Error, listing
 from .decoding import decode_json, decode_text
 from .reading import read_bytes
-from .tables import split_rows
+from .tables import split_text
+
+_HEADINGS = ("display_name", "name", "class_name", "label", "class")
 
 
 @attrs.frozen
@@ -52,15 +55,21 @@ def _from_json(found: Any) -> list[str]:
 
 
 def _from_table(text: str) -> list[str]:
-    last = text.rstrip().rpartition("\n")[2]
-    rows = [cells for _, cells in split_rows(text, max(",;\t", key=last.count))]
+    rows = [cells for _, cells in split_text(text)]
     if all(len(cells) == 1 for cells in rows):
         return [cells[0] for cells in rows]
-    while rows and not rows[0][0].isdecimal():
-        del rows[0]
-    if not rows or len({cells[0] for cells in rows}) < len(rows):
-        raise Error("give one label a row, or on each row an index of its own and then the label.")
-    return _from_json({cells[0]: cells[-1] for cells in rows})
+    start = next((i for i, cells in enumerate(rows) if any(map(str.isdecimal, cells))), len(rows))
+    headings = [cell.lower() for cell in rows[start - 1]] if start else []
+    columns = list(zip_longest(*rows[start:], fillvalue=""))
+    numbers = [str(index) for index in range(len(rows) - start)]
+    indices = next((column for column in columns if set(column) == set(numbers)), None)
+    others = [column for column in columns if column is not indices]
+    by_heading = dict(zip(headings, columns, strict=False))
+    named = [by_heading[key] for key in _HEADINGS if by_heading.get(key) in others]
+    if indices is None or not (named or len(others) == 1) or not all((named or others)[0]):
+        raise Error('give one label a row, or a column of indices from 0 and a column "name".')
+    labels = dict(zip(indices, (named or others)[0], strict=True))
+    return [labels[number] for number in numbers]
 
 
 def top_classes(

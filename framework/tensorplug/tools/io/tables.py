@@ -19,6 +19,7 @@ Row = tuple[int, list[str]]
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.A)
 _INTEGER = re.compile(r"[+-]?\d+", re.A)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.A)
+_FAILED_NUMBER = re.compile(r"[-+.$€£(]*\d.*|#[A-Z/0]+[!?]|#?N/?A|null|none", re.I | re.S)
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -41,24 +42,31 @@ def _hinted(text: str) -> tuple[str, str | None]:
     return (text[hint.end() :], hint[1]) if hint else (text, None)
 
 
+def split_text(text: str) -> list[Row]:
+    """Split a table of words, at the delimiter that the most lines have."""
+    text, delimiter = _hinted(text)
+    lines = re.sub(r'"[^"]*"', "", text).split("\n")
+    delimiter = delimiter or max(",;\t|", key=lambda mark: sum(mark in line for line in lines))
+    return split_rows(text, delimiter)
+
+
 def read_strings(data: bytes, header: bool | None) -> Array:
     if header is None:
         raise Error("a header cannot be told from text. Give --header or --no-header.")
-    text, delimiter = _hinted(decode_text(data))
-    delimiter = delimiter or max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    rows = split_rows(text, delimiter)[header:]
+    rows = split_text(decode_text(data))[header:]
     _require_rectangle(rows)
     return np.array([[cell.encode() for cell in cells] for _, cells in rows], object)
 
 
 def read_numbers(data: bytes, header: bool | None) -> Array:
     text, delimiter = _hinted(decode_text(data, lenient=True))
-    text = re.sub(r"(?m)^#.*$", "", text.replace("\u2212", "-"))
+    text = re.sub(r"(?m)^#( .*)?$", "", text.replace("\u2212", "-"))
     # Titles and headers may hold anything, so the last line of numbers chooses.
     last = next((line for line in reversed(text.split("\n")) if re.search(r"\d", line)), "")
     unquoted = re.sub(r'"[^"]*"', "x", last).strip(" ")
     delimiter = delimiter or next((mark for mark in "\t;|, " if mark in unquoted), ",")
-    rows = _without_header(split_rows(text, delimiter), header)
+    every_row = split_rows(text, delimiter)
+    rows = _without_header(every_row, header)
     _require_rectangle(rows)
     _refuse_grouping(rows, delimiter)
     spelled = [[_plain(cell) for cell in cells] for _, cells in rows]
@@ -66,7 +74,7 @@ def read_numbers(data: bytes, header: bool | None) -> Array:
         for column, number in enumerate(numbers):
             if not _NUMBER.fullmatch(number):
                 found = f"{cells[column]!r:.40} is not a number" if number else "the cell is empty"
-                advice = " If that line is a header, give --header." * (line == rows[0][0])
+                advice = " If that line is a header, give --header." * (line == every_row[0][0])
                 raise Error(f"line {line}, column {column + 1}: {found}.{advice}")
     if all(_INTEGER.fullmatch(number) and len(number) < 30 for row in spelled for number in row):
         return np.array([[int(number) for number in row] for row in spelled])
@@ -77,13 +85,16 @@ def _plain(cell: str) -> str:
     return _TRUTH.get(cell.lower(), cell.replace(",", "."))
 
 
+def _is_data(cell: str) -> bool:
+    """Say whether a cell is a number, or stands where one should be, and so is no heading."""
+    return bool(_NUMBER.fullmatch(_plain(cell)) or _FAILED_NUMBER.fullmatch(cell))
+
+
 def _without_header(rows: list[Row], header: bool | None) -> list[Row]:
     if header is False:
         return rows
     start = 0
-    while start < len(rows) and not any(
-        re.match(r"[-+.$€£(]*\d", c) or _NUMBER.fullmatch(_plain(c)) for c in rows[start][1]
-    ):
+    while start < len(rows) and not any(map(_is_data, rows[start][1])):
         start += 1
     if rows and not start:
         names = rows[0][1][not rows[0][1][0] :]
