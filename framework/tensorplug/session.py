@@ -28,6 +28,7 @@ from .graph.bodies import cut
 from .graph.graph import Endpoint, Graph, check_output
 from .graph.node import CONTROL, Node
 from .limits import IN_FORCE, Limits
+from .lowering import Variable
 from .lowering.scope import Scope
 from .lowering.trace import is_small
 from .planner.partition import canonical_device
@@ -124,6 +125,9 @@ class Session:
             run.cancel()
         with self._settings.scope.lock:
             self._forget_plans()
+            for resource in self._settings.scope.resources.values():
+                if isinstance(resource, Variable):  # a cycle with its ref
+                    resource.handle = resource._folded = None
             self._settings.scope.clear()
         while self._own_backends:
             self._own_backends.popitem()[1].close()

@@ -19,7 +19,11 @@ from tensorplug.demo import MODEL, read_sample
 
 SAMPLE = read_sample()
 FOREVER = {"n": 2**31 - 1}
-pytestmark = pytest.mark.parametrize("backend", ["cpu", "webgl"])
+
+
+@pytest.fixture(params=["cpu", "webgl"])
+def backend(request):
+    return request.param
 
 
 @pytest.fixture
@@ -110,12 +114,22 @@ def test_closing_stops_a_run_on_another_thread(looping):
 
 
 def test_closing_frees_every_tensor_without_a_collection(backend):
+    b = Builder()
+    total = b.VariableV2(dtype="float32", shape=[40])
+    start = b.Assign(total, b.Relu(b.RandomUniform(np.int32([40]), dtype="float32")))
+    ref, weights = b.RefEnter(total, frame_name="loop", is_constant=True), b.const(randn(40))
+    counted = b.count_to(
+        3, lambda i: b.AssignAdd(ref, b.Mul(b.inside(weights), b.Cast(i, DstT="float32")))
+    )
     shared = tp.get_backend(backend)
     gc.collect()
     gc.disable()
     try:
         with tp.load(MODEL, backend=shared) as model:
             assert_reads_digits(model, 0, 9)
+        with tp.Session(b.graph, shared) as session:
+            session.run(start)
+            assert session.run(counted) == 3
         assert shared.memory().tensors == 0
     finally:
         gc.enable()
@@ -136,6 +150,7 @@ def growth(action, warm_up, times):
     return sizes[1] - sizes[0]
 
 
+@pytest.mark.parametrize("backend", ["cpu"])  # tests/webgl/process has its like
 def test_memory_is_flat_over_10000_runs_failed_ones_among_them(backend):
     b = Builder()
     y = b.GatherV2(b.Relu(b.feed("x")), b.feed("i", "int32"), 0)
@@ -151,6 +166,7 @@ def test_memory_is_flat_over_10000_runs_failed_ones_among_them(backend):
     assert growth(run, 300, 10_000) < 100_000
 
 
+@pytest.mark.parametrize("backend", ["cpu"])  # tests/webgl/process has its like
 def test_memory_is_flat_over_200_loads_and_closes(backend, tmp_path):
     b = Builder()
     b.Relu(b.MatMul(b.feed("x"), randn(64, 64)))
@@ -204,6 +220,7 @@ assert right(model)
 
 @pytest.mark.oracle
 @pytest.mark.parametrize("tensorflow_first", [True, False])
+@pytest.mark.parametrize("backend", ["cpu"])  # tests/webgl/process has its like
 def test_tensorflow_can_share_the_process(backend, tensorflow_first):
     ours, theirs = (
         "assert right(tp.load(MODEL, BACKEND))\n",

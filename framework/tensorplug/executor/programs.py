@@ -16,7 +16,7 @@ from ..graph.graph import Graph
 from ..graph.ops import Arg, OpDef, OpRegistry
 from ..planner.partition import partition
 from ..planner.prepare import find_senders, prepare
-from ..planner.schedule import Frame, Schedule, schedule
+from ..planner.schedule import Frame, Schedule, Step, schedule
 from ..planner.settings import Settings
 
 _MOST_SCHEDULES = 1024
@@ -77,6 +77,9 @@ class Programs:
         """Drop every plan now. Frames are cycles, and would keep weights until a collection."""
         for frame in list(self._frames):
             frame.sites.clear()
+            for step in frame.steps:
+                if isinstance(step, Step):
+                    step.call = None
 
     def _keep(self, key: Hashable, made: Schedule) -> Schedule:
         with self.settings.scope.lock:
