@@ -109,7 +109,7 @@ class WebGLBackend(tp.Backend):
         return _merged([await self._read_later(record) for record in records])
 
     async def _read_later(self, record: Record) -> tp.Array:
-        import asyncio
+        import asyncio  # slow to import, and loaded already by whoever awaits
 
         contents = record.contents
         values = contents.values
@@ -118,15 +118,19 @@ class WebGLBackend(tp.Backend):
                 download = contents.download = contents.download or Download(
                     contents, not self.options.download_float_enabled
                 )
-            # Another thread may hold the context, and a software renderer reads at once.
-            on_worker = self.device.context.any_thread
-            while not (
-                await asyncio.to_thread(download.advance) if on_worker else download.advance()
-            ):
+            while not await self._advanced(download):
                 await asyncio.sleep(_POLL_SECONDS)
             values = contents.values = download.values(record.dtype)
             contents.download = None
         return values.reshape(record.shape).copy()
+
+    async def _advanced(self, download: Download) -> bool:
+        """A step may wait: for another thread's turn, or for a software renderer to finish."""
+        import asyncio
+
+        if self.device.context.any_thread:
+            return await asyncio.to_thread(download.advance)
+        return download.advance()
 
     def memory(self) -> DeviceMemory:
         pool = self._pool

@@ -87,9 +87,8 @@ def build_dense(
     steps = w.size // filters // depth
     padded = tp.TensorSpec((*result.shape[:-1], columns * width), result.dtype)
     is_whole = padded.shape == result.shape
-    in_one_pass = steps <= MOST_STEPS
-    fused = fuse(expr, result, extras, not window) if is_whole and in_one_pass else None
-    epilogue = (in_one_pass and (fused or fuse(None, padded, (), not window))) or Epilogue()
+    fused = fuse(expr, result, extras, not window) if is_whole and steps <= MOST_STEPS else None
+    epilogue = fused or fuse(None, padded, (), not window) or Epilogue()
     rows = across = 1
     if pixels > 1 and (width > 1 or target.space.linear):
         rows = tuning.product_rows

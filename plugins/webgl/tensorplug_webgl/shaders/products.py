@@ -118,9 +118,9 @@ def convolution(finish: Finish, rows: int, columns: int, depth: int, windowed: b
         for j in range(depth):
             words = f"w((k * {depth} + {j}) * COLUMNS + column + {n})"
             lines.append(finish.load(f"w{n}_{j}", words, finish.width))
-        for m in range(rows):
-            terms = [f"a{m}{f'[{j}]' * (depth > 1)} * w{n}_{j}" for j in range(depth)]
-            lines.append(f"s{m}_{n} += {' + '.join(terms)};")
+    for m, n in tile:  # after every fetch, since on llvmpipe each one spills all the registers
+        terms = [f"a{m}{f'[{j}]' * (depth > 1)} * w{n}_{j}" for j in range(depth)]
+        lines.append(f"s{m}_{n} += {' + '.join(terms)};")
     if windowed:
         lines += [
             "channel = channel + 1 == DEPTH ? 0 : channel + 1;",
