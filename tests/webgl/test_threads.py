@@ -1,6 +1,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import gl_network
 from support.building import Builder, randn
@@ -23,6 +24,24 @@ def test_two_models_run_side_by_side():
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(serve, [0, 1]))
+
+
+def test_threads_that_update_a_variable_between_kernels_do_not_deadlock():
+    b = Builder()
+    total = b.VariableV2(dtype="float32", shape=[64], name="total")
+    b.Assign(total, np.zeros(64, "f"), name="start")
+
+    def add_to_total(counter):
+        step = b.AddV2(b.inside(b.feed("x")), b.Cast(counter, SrcT="int32", DstT="float32"))
+        return b.AssignAdd(b.RefEnter(total, frame_name="loop", is_constant=True), step)
+
+    b.count_to(20, add_to_total)
+    session = tp.Session(b.graph, "webgl")
+    session.run("start")
+    feeds = {"x": np.ones(64, "f")}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: session.run("counted", feeds, timeout=60), range(40)))
+    assert session.run("total").tolist() == [40 * sum(range(1, 21))] * 64
 
 
 def has_computed(backend):

@@ -69,6 +69,7 @@ class WebGLBackend(tp.Backend):
             tuning_for(device_class, self.tier, chosen.pack, has.draw_buffers),
         )
         self.kernels: dict[Hashable, Any] = {}
+        self._one_run = threading.RLock()
         self._downloads = threading.Lock()
 
     def write(self, data_id: tp.DataId, values: tp.Array) -> None:
@@ -158,7 +159,14 @@ class WebGLBackend(tp.Backend):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with turns.running():
+        """Runs on one backend go one at a time; runs on different ones interleave.
+
+        A run keeps the context while it waits for its session's lock. If another run held that
+        lock and wanted the context, neither would move.
+        """
+        if self.device.failure is not None:  # first, since a fork may have left the lock held
+            raise tp.Error(self.device.failure)
+        with self._one_run, turns.running():
             yield
             if self._pool.is_overfull:
                 with self.device.turn:
