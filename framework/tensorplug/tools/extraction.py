@@ -63,7 +63,8 @@ def extract(
             arguments[len(request.inputs) :], request.fixed.values(), strict=True
         ):
             _bind(node, convert_feed(value, TensorInfo(node.name, node.attrs.get("T"))))
-        _apply_export_passes(body, loaded)
+        with Copies(loaded).session(loaded.graph) as copy:
+            _apply_export_passes(body, copy)
     kept = {key: node for key, node in kept.items() if node.out_edges or key in named}
     graph, names = _standing_alone(body, request, kept)
     write_graph(graph, save)
@@ -91,13 +92,15 @@ def _bind(argument: Node, value: Array) -> None:
         body.add_edge(constant, edge.src_output, edge.dst, edge.dst_input)
 
 
-def _apply_export_passes(body: Graph, model: Model) -> None:
-    state = Copies(model).session(Graph())._settings.scope.resources
-
+def _apply_export_passes(body: Graph, copy: Session) -> None:
     def evaluate(graph: Graph, tensors: Sequence[Endpoint]) -> list[Array]:
-        with Session(graph, model.backend, fallback="ignore", optimize=False) as session:
-            session._settings.scope.resources.update(state)
-            arrays: list[Array] = session.run([f"{node.name}:{port}" for node, port in tensors])
+        with Session(graph, copy.backend, fallback="ignore", optimize=False) as session:
+            borrowed = session._settings.scope.resources
+            borrowed.update(copy._settings.scope.resources)
+            try:
+                arrays: list[Array] = session.run([f"{n.name}:{port}" for n, port in tensors])
+            finally:
+                borrowed.clear()  # or closing the session would empty the variables
             return arrays
 
     # Passes add functions, which the model's own library must not gain.
