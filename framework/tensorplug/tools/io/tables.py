@@ -121,7 +121,7 @@ def _require_rectangle(rows: Sequence[Row]) -> None:
 
 
 def _refuse_grouping(rows: Sequence[Row], delimiter: str) -> None:
-    """ "1,234" is a thousand or about one. Another number in the file may show which."""
+    """In 1,234 there is a thousand or about one. Another number in the file may show which."""
     cells = [(line, cell) for line, row in rows for cell in row]
     commas = [(line, cell) for line, cell in cells if "," in cell]
     points = [(line, cell) for line, cell in cells if "." in cell]
