@@ -156,9 +156,8 @@ class _Sketch:
             is_source = op_def is None or op_def.feed_shape or node in ends or not node.out_edges
             if not is_source and all(edge.src in self.weights for edge in node.data_edges):
                 assert op_def is not None
-                if node.num_outputs and not (op_def.stateful and self._varies(node)):
-                    self.weights.add(node)
-                elif node.op == NO_OP and self.weights.issuperset(node.in_nodes):
+                is_fixed = node.num_outputs and not (op_def.stateful and self._varies(node))
+                if is_fixed or (node.op == NO_OP and self.weights.issuperset(node.in_nodes)):
                     self.weights.add(node)
         self.nodes = [node for node in order if node not in self.weights]
 
