@@ -8,6 +8,7 @@ from .feeds import describe_feed
 from .formats import Signature, TensorInfo
 from .graph.graph import Graph
 from .graph.node import Node
+from .graph.ops import NodeClass
 from .graph.order import post_order
 
 
@@ -25,7 +26,22 @@ def _is_end(node: Node) -> bool:
     op_def = node.op_def
     if not node.num_inputs or node.num_outputs == 0 or any(n.id > 1 for n in node.out_nodes):
         return False
-    return op_def is None or not any(arg.is_ref for arg in op_def.outputs)
+    if op_def is not None and any(arg.is_ref for arg in op_def.outputs):
+        return False
+    return node.output_dtype() not in ("resource", "variant")
+
+
+def _leftovers(nodes: list[Node], ends: list[Node]) -> set[Node]:
+    """Find what control flow leaves unread: nodes of a branch or a trip, and spare loop results."""
+
+    def within(node: Node) -> list[Node]:
+        return [n for n in node.out_nodes if n.node_class not in (NodeClass.MERGE, NodeClass.EXIT)]
+
+    gates = [node for node in nodes if node.node_class in (NodeClass.SWITCH, NodeClass.ENTER)]
+    exits = [node for node in nodes if node.node_class is NodeClass.EXIT]
+    gated, later = _reached(gates, within), _reached(exits, lambda node: node.out_nodes)
+    goes_on = any(end in later and end not in gated for end in set(ends) - set(exits))
+    return gated | set(exits) if goes_on else gated
 
 
 def guess_signature(graph: Graph) -> Signature:
@@ -35,6 +51,8 @@ def guess_signature(graph: Graph) -> Signature:
     # A saver ends in its file's name, handed back after the effect that is its purpose.
     after_effects = _reached(filter(_only_has_effects, nodes), lambda node: node.out_nodes)
     ends = [n for n in ends if n not in after_effects or n.output_dtype() != "string"]
+    leftovers = _leftovers(nodes, ends)
+    ends = [node for node in ends if node not in leftovers] or ends
     needed = _reached(ends, lambda node: node.in_nodes) if ends else set(nodes)
     starts = [
         n for n in nodes if n in needed and not n.num_inputs and n.op_def and n.op_def.feed_shape

@@ -124,3 +124,15 @@ def test_a_timeout_stops_a_load_whose_setup_never_ends(tmp_path):
 
     with plugged(Plugin()), pytest.raises(tp.Timeout):
         tp.load(tmp_path, timeout=0.05)
+
+
+def test_what_control_flow_leaves_unread_is_not_an_output(tmp_path):
+    b = Builder()
+    counted = b.count_to(b.feed("n", "int32"))
+    b.Exit(counted.input_node(0), name="spare")
+    switch = b.Switch(counted, b.feed("flag", "bool"))
+    b.Identity(switch, name="pivot")
+    b.Neg(b.Merge(switch, f"{switch.name}:1"), name="y")
+    model = b.load(tmp_path)
+    assert list(model.inputs) == ["n", "flag"]
+    assert model.run({"n": 3, "flag": True}) == {"y": -3}
