@@ -27,7 +27,7 @@ class Copies:
     def __init__(self, model: Model) -> None:
         self._model, scope = model, model._session._settings.scope
         model._session._begin(None, None)  # a closed model has lost its state
-        with scope.lock:
+        with session._running(), scope.lock:
             self._state = dump_state(scope.resources)
 
     def session(
