@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -20,7 +19,7 @@ from .movement import padder
 from .reduction import COMBINE
 
 _LONG_ENOUGH = 320  # elements in an inner loop that pay for starting it
-_BAND_FLOATS = int(os.environ.get("DB", 192)) << 10  # of the image
+_BAND_FLOATS = 512 << 10  # of the image
 
 
 @lru_cache(maxsize=512)

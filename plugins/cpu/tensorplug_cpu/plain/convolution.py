@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
@@ -16,7 +15,7 @@ from ..geometry import Windows
 from .bands import Fill, Method
 from .movement import padder
 
-_BAND_FLOATS = int(os.environ.get("BF", 256)) << 10
+_BAND_FLOATS = 768 << 10
 _FEWEST_BAND_PIXELS = 384  # BLAS packs the weights again for each band
 
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 Part = TypeVar("Part")
-_WORTH_A_THREAD = int(os.environ.get("WT", 60_000))  # nanoseconds
+_WORTH_A_THREAD = 200_000  # nanoseconds; waking one, and each handover of the GIL, takes tens of µs
 
 
 class _Job:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from .formula import Formula, compile_formula
 
 _SMALL = 4096  # elements below which the calls cost more than the passes
 _ROW = 8192  # numpy copies shorter rows of a broadcast through a buffer
-_BLOCK = int(os.environ.get("BL", 96)) << 10
+_BLOCK = 384 << 10
 
 
 def _repeated(pattern: tp.Array, length: int) -> tp.Array:
