@@ -114,12 +114,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the graph and the state as they are now, and needs none of the files."""
-        from .snapshot import dump_graph, dump_state
+        from .snapshot import dump_graph
 
         session, backend = self._session, self.backend
-        session._begin(None, None)  # a closed model has lost its state
-        with session._running(), session._settings.scope.lock:  # in the order that a run takes them
-            state = dump_state(session._settings.scope.resources)
+        state = session._pickled_state()
         fields = attrs.asdict(self._file, recurse=False) | {
             "graph": dump_graph(self.graph),
             "setup": (),
@@ -210,7 +208,8 @@ def _unpickle(
 
     from .snapshot import load_graph
 
-    file = ModelFile(**fields | {"graph": load_graph(fields["graph"], options["limits"])})
+    fields["graph"] = load_graph(fields["graph"], options["limits"])
+    file = ModelFile(**fields)
     chosen = backend if isinstance(backend, str) else backend()
     session = Session(file.graph, chosen, folder=file.folder, **options)
     session._settings.scope.resources.update(pickle.loads(state))

@@ -138,6 +138,13 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _pickled_state(self) -> bytes:
+        from .snapshot import dump_state
+
+        run = self._begin(None, None)  # a closed session has lost its state
+        with self._running(), run._turn():  # in the order that a run takes them
+            return dump_state(self._settings.scope.resources)
+
     def _has_value(self, fetch: Name) -> bool:
         node, port = self.graph.endpoint(fetch)
         is_bare = fetch is node or fetch == node.name

@@ -1,9 +1,9 @@
 """A network with enough work in it for several threads, and its answer by the references."""
 
 import numpy as np
+from support.building import Builder, StorageOnly, randn
 
 import tensorplug as tp
-from support.building import Builder, StorageOnly, randn
 
 
 def graph():

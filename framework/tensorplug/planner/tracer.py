@@ -20,7 +20,8 @@ from ..lowering.calls import flatten, record_call
 from ..lowering.define import output_count
 from ..lowering.trace import Kind, NotYetKnown, Trace
 from ..lowering.value import from_constant
-from ..plugins.registry import KernelDef, installed
+from ..plugins.claims import KernelDef
+from ..plugins.registry import installed
 from ..tensors import OBJECT, Constant, TensorSpec
 from .schedule import Frame, Step
 from .settings import Settings

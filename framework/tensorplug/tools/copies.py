@@ -17,7 +17,6 @@ from ..graph.ops import ARGUMENT, RESULT
 from ..model import Model
 from ..planner.prepare import apply_passes
 from ..session import Session
-from ..snapshot import dump_state
 from .request import Request
 
 
@@ -25,10 +24,7 @@ class Copies:
     """Opens sessions that each start from the state that a model has now."""
 
     def __init__(self, model: Model) -> None:
-        self._model, scope = model, model._session._settings.scope
-        model._session._begin(None, None)  # a closed model has lost its state
-        with session._running(), scope.lock:
-            self._state = dump_state(scope.resources)
+        self._model, self._state = model, model._session._pickled_state()
 
     def session(
         self, graph: Graph, backend: Backend | None = None, optimize: bool | None = None
