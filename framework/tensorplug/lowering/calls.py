@@ -14,7 +14,7 @@ from ..limits import Limits
 from ..tensors import Opaque, TensorSpec
 from .arithmetic import reduce
 from .trace import Instruction, Kind, current
-from .value import Value, constant
+from .value import Unsized, Value, constant
 
 T = TypeVar("T")
 Outputs = int | Sequence[TensorSpec]
@@ -32,7 +32,7 @@ def record_call(
     instruction = Instruction(kind, trace.node.op, operands, {}, trace.node, role)
     instruction.call, instruction.stateful = call, stateful
     specs: Sequence[TensorSpec | None] = [None] * outputs if isinstance(outputs, int) else outputs
-    results = [Value(instruction) for _ in specs]
+    results = [(Unsized if spec is None else Value)(instruction) for spec in specs]
     for value, spec in zip(results, specs, strict=True):
         value.on_host = kind is Kind.HOST
         if spec is not None:

@@ -18,6 +18,7 @@ from ..dtypes import NumpyType
 from ..errors import Error
 from ..graph.node import Node
 from ..graph.order import post_order
+from ..limits import Limits
 from ..primitives import PRIMITIVES, Term
 from ..tensors import Constant, Opaque
 from .scope import SMALL, Scope
@@ -127,6 +128,7 @@ class Trace:
 
     def __init__(self, scope: Scope, backend: Backend, slots: list[Handle], optimize: bool) -> None:
         self.scope, self.backend, self.slots, self.optimize = scope, backend, slots, optimize
+        self.limits = Limits.current()
         self.instructions: list[Instruction] = []
         self.guards: list[Guard] = []
         self.variables: dict[Variable, Value] = {}
@@ -157,6 +159,14 @@ class Trace:
         self, operands: Sequence[Value], shape: tuple[int, ...], dtype: NumpyType
     ) -> str | None:
         """Say why a primitive with these operands and this result belongs on the host."""
+        if self._supported.get(dtype):  # the usual case: one type, and data from the device
+            first = operands[0]
+            if (
+                not first.on_host
+                and first.dtype is dtype is operands[-1].dtype
+                and len(operands) < 3
+            ):
+                return None
         small = is_small(shape, dtype)
         lacking = None if self._supports(dtype) else dtype
         for value in operands:

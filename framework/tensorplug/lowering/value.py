@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..dtypes import Array, NumpyType, as_dtype
 from ..errors import Error
-from ..limits import Limits
 from ..primitives import PRIMITIVES, SCALAR_FUNCTIONS
 from ..primitives.elementwise import broadcast_shapes
 from ..primitives.scalars import result_dtype
@@ -43,13 +42,6 @@ class Value:
         self.folded: Constant | None = None
         self.load: Callable[[list[Any]], Any] | None = None
         self.on_host = self.on_device = False
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name in ("shape", "dtype"):  # unset when they depend on data
-                raise NotYetKnown
-            raise AttributeError(f"'Value' has no attribute '{name}'")
 
     @property
     def ndim(self) -> int:
@@ -114,6 +106,20 @@ class Value:
         raise Error("a Value has no truth while planning. Use where(), or value.concrete().")
 
 
+class Unsized(Value):
+    """A result whose shape and dtype depend on data. Asking for either ends the plan.
+
+    It is a class apart because a `__getattr__` slows every attribute of a class that has one.
+    """
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "dtype"):
+            raise NotYetKnown
+        raise AttributeError(f"'Value' has no attribute '{name}'")
+
+
 def from_constant(folded: Constant) -> Value:
     value = Value()
     value.shape, value.dtype, value.folded, value.on_host = folded.shape, folded.dtype, folded, True
@@ -150,11 +156,17 @@ def _record(
     dtype: NumpyType,
 ) -> Value:
     trace = current()
-    Limits.current().check_tensor(shape, dtype)
-    if 0 in shape:
+    size = math.prod(shape)
+    if size * dtype.itemsize > trace.limits.max_tensor_bytes:
+        trace.limits.check_tensor(shape, dtype)
+    if size == 0:
         return constant(np.empty(shape, dtype))
-    known = [value.folded for value in operands if value.folded is not None]
-    if len(known) == len(operands):
+    known = []
+    for value in operands:
+        if value.folded is None:
+            break
+        known.append(value.folded)
+    else:
         if kind is Kind.SCALAR:
             recipe = scalar_reference(name, [value.dtype for value in operands], dtype)
         else:

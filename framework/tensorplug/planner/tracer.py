@@ -58,32 +58,39 @@ class _Call:
     """The last inputs that were all constants and folded, and what to. Most steps are such."""
 
 
+class _Slots(dict[int, Any]):
+    """The `Value` or marker in each slot. One that no traced step wrote is an input of the plan."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.reads: list[int] = []
+
+    def __missing__(self, slot: int) -> Any:
+        self.reads.append(slot)
+        found: Handle = self.trace.slots[slot]
+        if type(found) is not Marker:
+            found = self.trace.adopt(Value(), found, itemgetter(slot))
+        self[slot] = found
+        return found
+
+
 def backend_of(node: Node, settings: Settings) -> Backend:
     return settings.devices[node.assigned_device] if settings.devices else settings.backend
 
 
 def trace_stretch(trace: Trace, frame: Frame, start: int, settings: Settings) -> Stretch:
     """Trace from `start` until a loop, another device, or a step that needs data to be planned."""
-    values: dict[int, Any] = {}
-    reads: list[int] = []
+    values = _Slots(trace)
     written: list[int] = []
     nodes: list[Node] = []
-
-    def read(slot: int) -> Any:
-        reads.append(slot)
-        handle: Handle = trace.slots[slot]
-        found = handle if type(handle) is Marker else trace.adopt(Value(), handle, itemgetter(slot))
-        values[slot] = found
-        return found
-
     end, several = start, bool(settings.devices)
     for step in frame.steps[start : start + (_MOST_STEPS if settings.optimize else 1)]:
         if isinstance(step, Frame) or (
             several and backend_of(step.node, settings) is not trace.backend
         ):
             break
-        inputs = [values[slot] if slot in values else read(slot) for slot in step.inputs]
-        controls = [values[slot] if slot in values else read(slot) for slot in step.controls]
+        inputs = list(map(values.__getitem__, step.inputs))
+        controls = list(map(values.__getitem__, step.controls)) if step.controls else []
         trace.node, mark = step.node, len(trace.instructions)
         try:
             outputs = _fire(trace, step, inputs, controls)
@@ -101,7 +108,7 @@ def trace_stretch(trace: Trace, frame: Frame, start: int, settings: Settings) ->
         if len(trace.guards) >= _MOST_GUARDS:
             break
     writes = {slot: values[slot] for slot in written if frame.last_use[slot] >= end}
-    return Stretch(trace, end, reads, writes, nodes)
+    return Stretch(trace, end, values.reads, writes, nodes)
 
 
 def _explain(node: Node, error: BaseException, inputs: list[Any]) -> Error:
@@ -198,11 +205,11 @@ def _lower(trace: Trace, call: _Call, inputs: list[Value]) -> list[Value]:
             [inputs[i] for i in g] if isinstance(g, list) else inputs[g] for g in call.groups
         ]
     returned = op_def.lower(*arguments, **call.keywords)
-    if type(returned) is Value:
+    if isinstance(returned, Value):
         outputs = [returned]
     else:
         outputs = flatten(returned)
-        if not all(type(output) is Value for output in outputs):
+        if not all(isinstance(output, Value) for output in outputs):
             raise Error("its lowering must return Values. Wrap an array with constant().")
     if call.kernel is not None:
         return _own_kernel(trace, call.kernel.build, call, inputs, outputs) or outputs
