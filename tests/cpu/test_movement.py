@@ -65,6 +65,11 @@ def test_reduce_passes_nan_on(agrees, rng, op, shape):
     agrees("reduce", x, op=op, axis=1)
 
 
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "int32"), ("max", "int64"), ("min", "bool")])
+def test_reduce_many_short_rows(agrees, rng, op, dtype):
+    agrees("reduce", rng.integers(-2, 3, (20, 30, 3)).astype(dtype), op=op, axis=2, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("shape", [(1, 3_000_000, 1), (1, 1_000_000, 3)])
 def test_a_long_sum_does_not_drift(agrees, shape):
     agrees("reduce", np.full(shape, 0.1, np.float32), op="sum", axis=1, rtol=2e-6)

@@ -84,7 +84,11 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Callable[
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> tp.Array:
-    return allocator(shape, dtype)()
+    """Return an uninitialised array, of a size that is known to be within the limits."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < SMALLEST_POOLED or dtype.hasobject:
+        return np.empty(shape, dtype)
+    return _take(shape, dtype, nbytes)
 
 
 def release() -> None:

@@ -18,7 +18,7 @@ from .formula import Formula, compile_formula
 
 _SMALL = 4096  # elements below which the calls cost more than the passes
 _ROW = 8192  # numpy copies shorter rows of a broadcast through a buffer
-_BLOCK = 384 << 10
+_BLOCK = 256 << 10
 
 
 def _repeated(pattern: tp.Array, length: int) -> tp.Array:

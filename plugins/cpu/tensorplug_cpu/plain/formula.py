@@ -11,8 +11,9 @@ import numpy as np
 import tensorplug as tp
 from tensorplug.primitives import SCALAR_FUNCTIONS, Expr
 
-from ..buffers import FLOAT
+from ..buffers import FLOAT, empty
 
+_BITS = np.dtype(np.int32)
 _ONE, _INFINITY = np.ones((), FLOAT), np.full((), np.inf, FLOAT)
 
 
@@ -27,9 +28,9 @@ def _rsqrt(x: tp.Array, out: tp.Array) -> None:
 
 def _where(condition: tp.Array, a: tp.Array, b: tp.Array, out: tp.Array) -> None:
     """Blend the bits, as `np.where` branches on each element and mostly guesses wrong."""
-    difference = np.bitwise_xor(a.view(np.int32), b.view(np.int32), np.empty(out.shape, np.int32))
+    difference = np.bitwise_xor(a.view(_BITS), b.view(_BITS), empty(out.shape, _BITS))
     np.multiply(difference, condition, difference)
-    np.bitwise_xor(b.view(np.int32), difference, out.view(np.int32))
+    np.bitwise_xor(b.view(_BITS), difference, out.view(_BITS))
 
 
 def _clip(x: tp.Array, low: tp.Array, high: tp.Array, out: tp.Array) -> None:
@@ -101,7 +102,7 @@ def compile_formula(expr: Expr, in_place: bool) -> Formula | None:
     """
     steps = _steps(expr)
     last_use = {arg: index for index, (_, args) in steps.items() for arg in args}
-    scope: dict[str, Any] = {"empty": np.empty, "FLOAT": FLOAT, "asarray": np.asarray}
+    scope: dict[str, Any] = {"empty": empty, "FLOAT": FLOAT, "asarray": np.asarray}
     scope.update(lowest=np.asarray(-_INFINITY), highest=_INFINITY)
     operands = {t.args[0]: i for i, t in enumerate(expr) if t.function == "operand"}
     scope.update(

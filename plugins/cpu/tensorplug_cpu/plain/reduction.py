@@ -19,20 +19,22 @@ _LONGEST_FLOAT32_SUM = 1024
 
 def build_reduce(params: Mapping[str, Any], specs: Sequence[tp.TensorSpec], threads: int) -> Any:
     x, op, axis, shape = specs[0], params["op"], params["axis"], params["outputs"][0].shape
-    if x.dtype != FLOAT or op not in COMBINE:
+    if x.dtype.char not in "fil?" or op not in COMBINE:
         return NotImplemented
     combine, (outer, length, inner) = COMBINE[op], around(x.shape, axis)
     if inner == 1 and 1 < length <= _SHORT and outer > 64 * length:
-        new = allocator(shape)
+        new = allocator((outer,), x.dtype)
 
         def by_slices(x: tp.Array) -> tp.Array:
-            first, second, *rest = np.moveaxis(x, axis, 0)
+            first, second, *rest = x.reshape(outer, length).T
             total: tp.Array = combine(first, second, out=new())
             for part in rest:
                 combine(total, part, out=total)
-            return total
+            return total.reshape(shape)
 
         return by_slices
+    if x.dtype != FLOAT:
+        return NotImplemented
     if op == "sum" and length <= _LONGEST_FLOAT32_SUM and x.size > 2048:
         ones = np.ones(length, FLOAT)
         if inner == 1:
