@@ -53,6 +53,8 @@ def test_every_op_has_tensorflows_signature_and_defaults():
         for ours, args in ((op.inputs, theirs.input_arg), (op.outputs, theirs.output_arg)):
             if ours != (wanted := tuple(spelled(arg, tf) for arg in args)):
                 wrong.append(f"{op.name} has {ours}, not {wanted}")
+        if theirs.is_stateful and not op.stateful:  # or a pass could merge two of them
+            wrong.append(f"{op.name} must be stateful")
         for attr in theirs.attr:
             if attr.name in op.parameters and attr.HasField("default_value"):
                 ours = op.defaults.get(attr.name, "required")

@@ -45,7 +45,7 @@ def fill(dims: Value, value: Value) -> Value:
     return broadcast_to(_scalar(value, "value"), int_vector(dims, "dims", least=0))
 
 
-@op("Empty", inputs=["shape: int32"], outputs=["output: dtype"])
+@op("Empty", inputs=["shape: int32"], outputs=["output: dtype"], stateful=True)
 def empty(shape: Value, *, dtype: DType, init: bool = False) -> Value:
     return zeros(int_vector(shape, "shape", least=0), dtype)
 

@@ -255,7 +255,7 @@ def stateless_shuffle(x: Value, key: Value, counter: Value, algorithm: Value) ->
     return _shuffled(_of_key(key, counter, algorithm), x)
 
 
-@op("StatelessRandomGetAlg", outputs=_KEYED[2:])
+@op("StatelessRandomGetAlg", outputs=_KEYED[2:], stateful=True)
 def stateless_random_get_alg() -> Value:
     return constant(_PHILOX, "int32")
 
