@@ -48,7 +48,7 @@ def test_a_part_imports_only_the_public_api_and_never_tensorflow(folder):
     public = {"tensorplug"} | {
         f"tensorplug.{name}" for name in ("conformance", "lowering", "primitives", "rewriting")
     }
-    own = f"tensorplug_{Path(folder).name}"
+    own = "tensorplug." if folder == "framework" else f"tensorplug_{Path(folder).name}"
     ours = {name for name in imports(folder) if name.startswith(("tensorplug", "tensorflow"))}
     assert {name for name in ours if not name.startswith(own)} <= public
 
