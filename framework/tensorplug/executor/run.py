@@ -190,8 +190,10 @@ class Run:
                     made = function(registers[args[0]])
                 elif len(args) == 2:
                     made = function(registers[args[0]], registers[args[1]])
+                elif len(args) == 3:
+                    made = function(registers[args[0]], registers[args[1]], registers[args[2]])
                 else:
-                    made = function(*[registers[arg] for arg in args])
+                    made = function(*map(registers.__getitem__, args))
                 if isinstance(result, int):
                     registers[result] = made
                 else:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from ..backend.handles import Handle, signature
+from ..backend.handles import Handle, Marker, signature
 from ..lowering.trace import Guard
 from ..planner.plan import Plan
+from ..tensors import Constant
 
 _MOST_PLANS = 256
 _MOST_CALLS = 8192
@@ -33,14 +34,15 @@ class Site:
 
     def find(self, slots: list[Handle]) -> Plan | None:
         reads, tree = self._index
-        found = tree.get(
-            tuple(
-                [
-                    (h.shape, h.dtype) if type(h := slots[i]) is ndarray else signature(h)
-                    for i in reads
-                ]
-            )
-        )
+        key: list[Any] = []
+        for slot in reads:  # `signature`, with its usual cases spelled out for speed
+            handle = slots[slot]
+            kind = type(handle)
+            if kind is ndarray:
+                key.append((handle.shape, handle.dtype))
+            else:
+                key.append(handle if kind is Constant or kind is Marker else signature(handle))
+        found = tree.get(tuple(key))
         while type(found) is _Branch:
             found = found.children.get(found.test(slots))
         plan: Plan | None = found

@@ -7,16 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..backend.handles import Handle, to_host
+from ..backend.handles import Handle, OnDevice, to_host
 from ..dtypes import Array
 from ..errors import Error
 from ..limits import Limits
-from ..tensors import Opaque, TensorSpec
+from ..tensors import Constant, Opaque, TensorSpec
 from .arithmetic import reduce
 from .trace import Instruction, Kind, current
 from .value import Unsized, Value, constant
 
 T = TypeVar("T")
+_SEQUENCES = (tuple, list)
+_HANDLE_TYPES = frozenset({np.ndarray, Constant, OnDevice})
 Outputs = int | Sequence[TensorSpec]
 
 
@@ -54,9 +56,15 @@ def _as_handle(result: Any) -> Handle:
 
 def flatten(results: Any) -> list[Any]:
     """List what a function returned: None, one thing, or tuples and lists of things."""
-    if not isinstance(results, tuple | list):
+    if not isinstance(results, _SEQUENCES):
         return [] if results is None else [results]
-    return [item for part in results for item in flatten(part)]
+    flat = []
+    for part in results:
+        if isinstance(part, _SEQUENCES):
+            flat += flatten(part)
+        elif part is not None:
+            flat.append(part)
+    return flat
 
 
 def _returning(function: Callable[..., Any], outputs: Outputs) -> Callable[..., Any]:
@@ -66,6 +74,12 @@ def _returning(function: Callable[..., Any], outputs: Outputs) -> Callable[..., 
     def call(*args: Any) -> Any:
         returned = function(*args)
         if count == 1 and (type(returned) is np.ndarray or isinstance(returned, Opaque)):
+            return returned
+        if (
+            isinstance(returned, _SEQUENCES)
+            and len(returned) == count > 1
+            and _HANDLE_TYPES.issuperset(map(type, returned))
+        ):
             return returned
         results = [_as_handle(result) for result in flatten(returned)]
         if len(results) != count:

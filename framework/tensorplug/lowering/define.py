@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import attrs
@@ -72,16 +73,19 @@ def op(
     return _define(names, inputs, outputs, lambda function: function, **flags)
 
 
-def _regrouper(inputs: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """Return a function that gives flat items the list structure of `inputs`."""
+def _flat(
+    function: Callable[..., Any], inputs: Sequence[Any], attributes: dict[str, Any]
+) -> Callable[..., Any]:
+    """Return `function` with its attributes set, taking flat what `inputs` has in lists."""
+    bound = partial(function, **attributes)
     if not any(isinstance(item, list) for item in inputs):
-        return lambda flat: flat
+        return bound
     cuts: list[int | slice] = []
     start = 0
     for item in inputs:
         cuts.append(slice(start, start + len(item)) if isinstance(item, list) else start)
         start += len(item) if isinstance(item, list) else 1
-    return lambda flat: [list(flat[c]) if isinstance(c, slice) else flat[c] for c in cuts]
+    return lambda *flat: bound(*[list(flat[c]) if isinstance(c, slice) else flat[c] for c in cuts])
 
 
 def output_count() -> int:
@@ -104,9 +108,8 @@ def host_op(
 
     def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         def lower(*values: Any, **attributes: Any) -> Any:
-            regroup = _regrouper(values)
             return host_call(
-                lambda *arrays: function(*regroup(arrays), **attributes),
+                _flat(function, values, attributes),
                 *flatten(values),
                 role=role,
                 outputs=output_count(),
@@ -132,9 +135,8 @@ def runtime_op(
 
     def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         def lower(*values: Any, **attributes: Any) -> Any:
-            regroup = _regrouper(values)
             return runtime_call(
-                lambda run, *handles: function(run, *regroup(handles), **attributes),
+                _flat(function, [None, *values], attributes),  # the run comes first
                 *flatten(values),
                 outputs=output_count(),
                 stateful=stateful,

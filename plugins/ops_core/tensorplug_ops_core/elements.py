@@ -116,7 +116,8 @@ def _joined(run: tp.Run, parts: Sequence[Handle], shape: tuple[int, ...], join: 
         raise tp.Error("its elements are not tensors, and cannot be joined into one.")
     tp.Limits.current().check_tensor(shape, parts[0].dtype)
     if all(isinstance(part, np.ndarray) for part in parts):
-        return np.stack(parts) if join is _stack else np.concatenate(parts)
+        rows = [part[None] for part in parts] if join is _stack else parts
+        return rows[0] if len(rows) == 1 else np.concatenate(rows)
     while len(parts) > 1 or join is _stack:
         starts = range(0, len(parts), _MOST_JOINED)
         parts = [run.compute(join, *parts[start : start + _MOST_JOINED]) for start in starts]

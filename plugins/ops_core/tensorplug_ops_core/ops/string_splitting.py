@@ -14,6 +14,7 @@ from tensorplug.lowering import host_op
 from ..bytestrings import STRINGS, as_bytes, check_length, one_string, string_list, string_vector
 from ..partitions import check_splits, sparse_rows
 
+_SINGLE_BYTES = [bytes([code]) for code in range(256)]
 _SPARSE = ["indices: int64", "values: string", "shape: int64"]
 
 
@@ -35,7 +36,7 @@ def string_split(x: Array, delimiter: Array, *, skip_empty: bool = True) -> tupl
 
     def tokenize(text: bytes) -> list[bytes]:
         if not marks or not text:
-            return [text[i : i + 1] for i in range(len(text))]
+            return list(map(_SINGLE_BYTES.__getitem__, text))
         tokens = text.translate(to_first).split(marks[:1])
         return list(filter(None, tokens)) if skip_empty else tokens
 
