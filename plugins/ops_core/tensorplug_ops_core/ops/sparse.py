@@ -237,7 +237,7 @@ def _sum_segments(rows: Array, ids: Array, count: int) -> Array:
     """Add up the rows that have one id. The ids are sorted, and narrow floats are widened."""
     rows = rows.astype(np.float32) if rows.itemsize == 2 and rows.dtype.kind in "fV" else rows
     if count == 1 and rows.ndim == 2 and rows.dtype.kind == "f":  # BLAS adds short rows faster
-        return np.ones((1, len(rows)), rows.dtype).dot(rows)
+        return np.asarray(np.ones((1, len(rows)), rows.dtype).dot(rows))
     if count == 1:
         return np.asarray(np.add.reduce(rows, axis=0, dtype=rows.dtype, keepdims=True))
     sums = filled((count, *rows.shape[1:]), 0, rows.dtype)

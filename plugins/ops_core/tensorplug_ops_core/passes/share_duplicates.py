@@ -17,7 +17,7 @@ _LARGEST_COMPARED = 64
 
 def share_duplicates(body: tp.Graph) -> None:
     """Give the readers of a node to an earlier one with the same op, inputs and attributes."""
-    firsts: dict[Hashable, tp.Node] = {}
+    firsts: dict[tuple[Any, ...], tp.Node] = {}
     for node in topological_order(body.op_nodes()):
         if not _is_pure(node):
             continue
