@@ -21,9 +21,8 @@ SPECIAL = [
     -np.inf,
     np.nan,
 ]
-UNARY = (
-    "neg abs sign floor ceil rint sqrt rsqrt exp expm1 log log1p tanh erf sigmoid isnan isinf sin"
-)
+UNARY = "neg abs sign floor ceil rint sqrt rsqrt exp expm1 log log1p tanh erf erfc sigmoid"
+UNARY += " isnan isinf sin"
 BINARY = "add sub mul div floordiv max min lt le eq ne pow"
 
 

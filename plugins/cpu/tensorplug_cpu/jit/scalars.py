@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorplug.primitives import Expr
 
+from ..error_function import COARSE_STEP, ERFC_FIT, ERFC_VANISHES
 from .ir import Task, Value
 
 Functions = dict[str, Callable[..., Value]]
@@ -105,6 +106,14 @@ def _erf(x: Value) -> Value:
     return (_polynomial(square, taylor) * x).where(square < 0.75, far)
 
 
+def _erfc(x: Value) -> Value:
+    z = x.intrinsic("fabs").at_most(ERFC_VANISHES)
+    t, coarse = x.like(2) / (z + 2), (z * (1 / COARSE_STEP)).intrinsic("rint") * COARSE_STEP
+    rest = (coarse - z).times_plus(coarse + z, _polynomial(t, ERFC_FIT))
+    tail = t * exp(rest) * exp(-(coarse * coarse))
+    return (x.like(2) - tail).where(x < 0, tail)
+
+
 def maximum(a: Value, b: Value) -> Value:
     return _keeping_nan(a.at_least(b), b)
 
@@ -143,6 +152,7 @@ _COSTLY: Functions = {
     "log": _log,
     "log1p": _log1p,
     "erf": _erf,
+    "erfc": _erfc,
 }
 _FROM_UNSIGNED: Functions = {
     "cast f": lambda x: x.convert("uitofp", "float"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,9 +13,13 @@ import tensorplug as tp
 from tensorplug.primitives import SCALAR_FUNCTIONS, Expr
 
 from ..buffers import FLOAT, empty
+from ..error_function import COARSE_STEP, ERFC_FIT, ERFC_VANISHES
 
 _BITS = np.dtype(np.int32)
 _ONE, _INFINITY = np.ones((), FLOAT), np.full((), np.inf, FLOAT)
+_ERF_SERIES = [
+    (-1) ** n * 2 / math.sqrt(math.pi) / math.factorial(n) / (2 * n + 1) for n in range(5)
+]
 
 
 def _sigmoid(x: tp.Array, out: tp.Array) -> None:
@@ -33,6 +38,37 @@ def _where(condition: tp.Array, a: tp.Array, b: tp.Array, out: tp.Array) -> None
     np.bitwise_xor(b.view(_BITS), difference, out.view(_BITS))
 
 
+def _tail(x: tp.Array) -> tp.Array:
+    """Return erfc(|x|)."""
+    z, t, exponent, coarse, work = (empty(x.shape) for _ in range(5))
+    np.abs(x, z).clip(0, ERFC_VANISHES, z)
+    np.divide(2, np.add(z, 2, t), t)
+    np.multiply(t, ERFC_FIT[-1], exponent)
+    for coefficient in ERFC_FIT[-2:0:-1]:
+        np.multiply(np.add(exponent, coefficient, exponent), t, exponent)
+    exponent += ERFC_FIT[0]
+    np.multiply(np.rint(np.multiply(z, 1 / COARSE_STEP, coarse), coarse), COARSE_STEP, coarse)
+    exponent += np.multiply(np.subtract(coarse, z, work), np.add(coarse, z, z), work)
+    t *= np.exp(exponent, exponent)
+    t *= np.exp(np.negative(np.multiply(coarse, coarse, work), work), work)
+    return t
+
+
+def _erfc(x: tp.Array, out: tp.Array) -> None:
+    tail = _tail(x)
+    _where(np.asarray(x < 0), np.subtract(2, tail, empty(x.shape)), tail, out)
+
+
+def _erf(x: tp.Array, out: tp.Array) -> None:
+    far, square, near = _tail(x), np.multiply(x, x, empty(x.shape)), empty(x.shape)
+    np.copysign(np.subtract(1, far, far), x, far)
+    near[...] = _ERF_SERIES[-1]  # near zero, 1 - erfc cancels
+    for coefficient in _ERF_SERIES[-2::-1]:
+        np.add(np.multiply(near, square, near), coefficient, near)
+    near *= x
+    _where(np.asarray(square < 0.16), near, far, out)
+
+
 def _clip(x: tp.Array, low: tp.Array, high: tp.Array, out: tp.Array) -> None:
     x.clip(low, high, out)
 
@@ -43,6 +79,8 @@ _IN_PLACE: dict[str, Callable[..., Any]] = {
     "min": lambda a, b, out: np.minimum(a, b, out=out),
     "div": np.divide,
     "sigmoid": _sigmoid,
+    "erf": _erf,
+    "erfc": _erfc,
     "rsqrt": _rsqrt,
     "where": _where,
     "cast": lambda x, out: np.copyto(out, x, "unsafe"),
