@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import resource
 import statistics
 import sys
 import time
@@ -49,6 +48,12 @@ def warm(predict: Predict, x: Any, seconds: float) -> float:
     return statistics.median(times[len(times) // 2 :])
 
 
+def peak_megabytes() -> float:
+    """Linux only. `getrusage` would count the parent's memory from before the exec."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
 def main(job: dict[str, Any]) -> dict[str, Any]:
     x = np.fromfile(job["input"], job["dtype"]).reshape(job["shape"])
     opened = time.time()
@@ -56,7 +61,7 @@ def main(job: dict[str, Any]) -> dict[str, Any]:
     predict(x)
     figures = {"first": (time.time() - opened) * 1e3, "cold": (time.time() - job["started"]) * 1e3}
     figures["warm"] = warm(predict, x, job["seconds"])
-    figures["memory"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    figures["memory"] = peak_megabytes()
     if job["any_size"]:
         crops = [x[:, :-cut, :-cut].copy() for cut in range(1, 6)]
         figures["new size"] = statistics.median(milliseconds(predict, crop) for crop in crops)
