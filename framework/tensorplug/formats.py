@@ -95,7 +95,7 @@ def read_model(
     )
     collect_earlier_models()
     try:
-        with (limits or Limits.current()).applied(), collector_paused():
+        with Limits._or_current(limits).applied(), collector_paused():
             file = _detect(path).read(path, ReadOptions(tag_set, follow_links))
         count_loaded(sum(part.stat().st_size for part in file.files))
         return file
@@ -145,6 +145,8 @@ def read_graph(
 
 def write_graph(graph: Graph, path: PathLike) -> None:
     """Write a graph in the format that the name's ending asks for. A failure changes nothing."""
+    if not isinstance(graph, Graph):
+        raise Error(f"write_graph takes a Graph and then a path, not a {type(graph).__name__}.")
     path = Path(path)
     formats = sorted(installed().formats.items())
     writers = {suffix: form.write for _, form in formats for suffix in form.suffixes}

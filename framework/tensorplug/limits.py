@@ -27,6 +27,12 @@ class Limits:
         """Return the limits of the load or run in progress on this thread."""
         return IN_FORCE.get()
 
+    @staticmethod
+    def _or_current(given: Limits | None) -> Limits:
+        if not isinstance(given, Limits | None):
+            raise Error(f"limits must be a tensorplug.Limits, not {given!r}.")
+        return given or IN_FORCE.get()
+
     @contextmanager
     def applied(self) -> Iterator[None]:
         token = IN_FORCE.set(self)

@@ -112,6 +112,9 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        return f"<Model on {self.backend.name}: {listing(self.inputs)} -> {listing(self.outputs)}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the graph and the state as they are now, and needs none of the files."""
         from .snapshot import dump_graph
@@ -217,6 +220,8 @@ def _unpickle(
 
 
 def _as_list(names: str | Iterable[str]) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise Error(f"Give outputs and targets as a name or a list of names, not {names!r}.")
     return [names] if isinstance(names, str) else list(names)
 
 

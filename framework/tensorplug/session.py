@@ -71,7 +71,7 @@ class Session:
         if not isinstance(graph, Graph):
             raise Error(f"A Session takes a Graph, not a {type(graph).__name__}. See read_graph.")
         self.graph = graph
-        self._limits = limits or Limits()
+        self._limits = Limits._or_current(limits)
         self._own_backends: dict[str, Backend] = {}
         placed = {_device(name): self._open(given) for name, given in (devices or {}).items()}
         self.backend = next(iter(placed.values())) if placed else self._open(backend)
@@ -90,7 +90,7 @@ class Session:
     def _open(self, backend: str | Backend) -> Backend:
         if isinstance(backend, Backend):
             return backend
-        if backend not in self._own_backends:
+        if not isinstance(backend, str) or backend not in self._own_backends:
             self._own_backends[backend] = get_backend(backend)
         return self._own_backends[backend]
 

@@ -136,3 +136,18 @@ def test_what_control_flow_leaves_unread_is_not_an_output(tmp_path):
     model = b.load(tmp_path)
     assert list(model.inputs) == ["n", "flag"]
     assert model.run({"n": 3, "flag": True}) == {"y": -3}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda b, folder: tp.Graph(3), "OpRegistry or a FunctionLibrary"),
+        (lambda b, folder: tp.write_graph("graph.pb", b.graph), "a Graph and then a path"),
+        (lambda b, folder: b.load(folder, backend=["cpu"]), "by its name or as an instance"),
+        (lambda b, folder: b.load(folder, limits={"max_nodes": 9}), "must be a tensorplug.Limits"),
+        (lambda b, folder: b.load(folder).run(outputs=3), "a name or a list of names"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_says_what_is_wanted(builder, tmp_path, call, message):
+    with pytest.raises(tp.Error, match=message):
+        call(builder, tmp_path)

@@ -54,6 +54,8 @@ class Graph:
 
     def __init__(self, ops: OpRegistry | FunctionLibrary | None = None) -> None:
         given = ops() if isinstance(ops, type) else ops
+        if not isinstance(given, OpRegistry | FunctionLibrary | None):
+            raise Error(f"A Graph takes an OpRegistry or a FunctionLibrary, not {ops!r}.")
         self.library = given if isinstance(given, FunctionLibrary) else FunctionLibrary(ops=given)
         self._versions = Versions()
         self.device_names = [""]
